@@ -1,0 +1,113 @@
+"""What a task sees of its own trial, and what it may return."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import tempfile
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A score with its evidence. `Result(None, metrics=…)` measures without scoring."""
+
+    score: SupportsFloat | None
+    _: KW_ONLY
+    gold: Any = None
+    pred: Any = None
+    output: Any = None
+    metrics: Mapping[str, SupportsFloat | None] | None = None
+
+
+def is_counter(metric: str) -> bool:
+    """Whether logging this metric again adds to it: `cost`, `calls`, `tokens` and names that end so."""
+    return metric.rpartition("_")[2] in ("cost", "calls", "tokens")
+
+
+def as_number(value: Any, what: str) -> float:
+    """A bool or a finite number of any library, as a float. Text is refused, even "1"."""
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        raise TypeError(f"{what} must be a bool or a number, not {type(value).__name__} {value!r:.60}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{what} is {number}; it must be finite" + " (NaN is no score)" * math.isnan(number))
+    return number
+
+
+class Trial:
+    """One task × case × strategy × seed, while it runs."""
+
+    # Defaults live on the class because most trials never change them, and a trial must cost microseconds.
+    attempt = 1
+    extra_seconds = 0.0
+    unspent = 0.0
+    touched: frozenset[str] = frozenset()
+    _calls = 0
+    _folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def __init__(self, task: str, case_id: str, strategy: str, seed: int) -> None:
+        self.task = task
+        self.case_id = case_id
+        self.strategy = strategy
+        self.seed = seed
+        self.metrics: dict[str, float] = {}
+
+    def log(self, **metrics: SupportsFloat | None) -> None:
+        """Record metrics. Counters (see `is_counter`) add up; any other keeps its last value."""
+        for name, value in metrics.items():
+            if value is not None:
+                before = self.metrics.get(name, 0.0) if is_counter(name) else 0.0
+                self.metrics[name] = before + as_number(value, f"the metric {name!r}")
+
+    def touch(self, *components: str) -> None:
+        """Note that these components took part, so that an ablation can tell dormant from bypassed."""
+        self.touched = self.touched.union(map(str, components))
+
+    def adjust(self, *, seconds: float = 0.0, unspent: float = 0.0) -> None:
+        """Keep comparisons fair where the clock and the bill are not the strategy's own.
+
+        A cached call adds the `seconds` that it first took, logs its first cost and marks that `unspent`.
+        A judge subtracts its own time.
+        """
+        self.extra_seconds += seconds
+        self.unspent += unspent
+
+    @property
+    def tmp_path(self) -> Path:
+        """An empty folder of this trial's own, removed when it ends."""
+        if self._folder is None:
+            self._folder = tempfile.TemporaryDirectory(prefix="ablate-", ignore_cleanup_errors=True)
+        return Path(self._folder.name)
+
+    def next_seed(self) -> int:
+        """A 31-bit seed from the case, the seed and the call's position: the same for each strategy."""
+        self._calls += 1
+        return self.entropy(self._calls) % 2**31
+
+    def entropy(self, position: int = 0) -> int:
+        key = f"{self.case_id}\0{self.seed}\0{position}".encode()
+        return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
+
+    def close(self) -> None:
+        if self._folder is not None:
+            self._folder.cleanup()
+
+    def retry(self) -> Trial:
+        """The next attempt. It starts clean, but for what the earlier ones spent."""
+        again = Trial(self.task, self.case_id, self.strategy, self.seed)
+        again.attempt, again.unspent = self.attempt + 1, self.unspent
+        again.metrics = {name: value for name, value in self.metrics.items() if is_counter(name)}
+        return again
+
+
+RUNNING: ContextVar[Trial | None] = ContextVar("ablate_trial", default=None)
+
+
+def current_trial() -> Trial | None:
+    """The trial that this code runs in, for strategies and models that were not handed one."""
+    return RUNNING.get()
