@@ -1,0 +1,35 @@
+"""A file as it was at a git ref, so that main's version can run beside a pull request's."""
+
+from __future__ import annotations
+
+import io
+import os
+import subprocess
+from pathlib import Path
+
+from pytest_ablate.errors import InputError
+
+
+def read_at(ref: str, path: str | os.PathLike[str]) -> str:
+    """The text of `path` at a branch, tag or commit: what `Path(path).read_text()` would give there."""
+    file = Path(path).absolute()
+    # The working tree may have lost the file's folder since.
+    folder = next(parent for parent in file.parents if parent.is_dir())
+    request = f"{ref}^{{tree}}:./{file.relative_to(folder).as_posix()}\n"
+    command = ["git", "-C", str(folder), "cat-file", "--batch", "--follow-symlinks"]
+    try:
+        git = subprocess.run(command, input=os.fsencode(request), capture_output=True)
+    except FileNotFoundError:
+        raise InputError(f"cannot read {path} at {ref!r}: git is not on PATH; install it") from None
+    if git.returncode:
+        raise InputError(f"cannot read {path} at {ref!r}: {os.fsdecode(git.stderr).strip()}")
+    header, _, content = git.stdout.partition(b"\n")
+    if header.split()[1:2] != [b"blob"]:
+        raise InputError(
+            f"git has no file {path} at {ref!r}. Check the path, and that the ref has been fetched: "
+            "a CI checkout holds one commit unless it sets `fetch-depth: 0`"
+        )
+    try:
+        return io.TextIOWrapper(io.BytesIO(content[:-1]), encoding="utf-8").read()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} at {ref!r} is not UTF-8 text; save it as UTF-8") from None
