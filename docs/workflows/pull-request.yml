@@ -1,0 +1,44 @@
+# A pull request against its base branch, as two live arms. The study reads the base's prompt with
+# ablate.read_at(os.environ["BASE_REF"], ...), so a hosted model's drift hits both arms alike.
+name: Evals against main
+
+on: pull_request
+
+permissions:
+  contents: read
+  pull-requests: write
+
+concurrency:
+  group: evals-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  evals:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          # The checkout is the pull request merged into its base, so its first parent is the base.
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install -r requirements.txt
+      - name: Run both arms and gate
+        run: pytest --ablate -m ablate --ablate-budget 5 --ablate-md report.md --ablate-html report.html
+        env:
+          BASE_REF: HEAD^1
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: report.html
+      - name: Comment on the pull request
+        # A fork's token cannot comment. Its job summary has the same text.
+        if: ${{ !cancelled() && hashFiles('report.md') != '' && !github.event.pull_request.head.repo.fork }}
+        run: gh pr comment "$NUMBER" --body-file report.md --edit-last --create-if-none
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
