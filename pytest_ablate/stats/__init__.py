@@ -1,0 +1,1 @@
+"""Pure functions on arrays: resampling, metrics, sequential looks, power. No I/O."""

@@ -1,0 +1,1 @@
+"""Pairs trials into comparisons and applies gates."""

@@ -1,0 +1,192 @@
+"""One strategy against its baseline on one metric, as plain data."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from pytest_ablate.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Verdict = Literal["incomplete", "fail", "inconclusive", "pass"]
+
+
+class Record:
+    """Reads as an attribute or as a key, so that code written for the JSON works on the object."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class Capability(Record):
+    """A capability's mean over every seed that both strategies ran, top-ups included."""
+
+    name: str
+    baseline_value: float
+    candidate_value: float
+    delta: float
+    breach: bool
+    cases: int
+    seeds: int
+    floor: float | None = None
+    """The worst value that rules 2 and 3 allow. None where the rules do not apply to the metric."""
+    rules: tuple[int, ...] = ()
+    """The rules broken: 2 (the relative floor), 3 (the largest drop), or both."""
+    shortfall: float = 0.0
+    """How far past the floor the candidate is."""
+    status: Literal["cleared", "confirmed", "unresolved"] | None = None
+    """Whether a breach is ruled out, beyond noise, or still in doubt."""
+
+
+@dataclass(frozen=True)
+class Slice(Record):
+    """The comparison on the cases with one value of one field. It describes; it does not gate."""
+
+    field: str
+    value: str
+    cases: int
+    baseline_value: float
+    candidate_value: float
+    delta: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class WorstCase(Record):
+    case: str
+    task: str
+    capability: str
+    baseline_value: float
+    candidate_value: float
+    delta: float
+    case_row: int = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Confusion(Record):
+    """Counts of trials, with a row for each gold label and a column for each predicted one."""
+
+    labels: tuple[str, ...]
+    baseline: tuple[tuple[int, ...], ...]
+    candidate: tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Aside(Record):
+    """A figure to read beside a metric: the bias of mutual information, or a ratio taken on medians."""
+
+    name: str
+    baseline_value: float
+    candidate_value: float
+
+
+class Source(Protocol):
+    """Where a comparison fetches what is computed only on request."""
+
+    def other(self, metric: str) -> Comparison: ...
+    def per_case(self) -> pa.Table: ...
+    def slices(self, field: str) -> tuple[Slice, ...]: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`delta` is candidate minus baseline whichever way is better; `p`, `wins` and `losses` follow the better.
+
+    A value that cannot be computed is NaN, and an unbounded end is ±inf. Both are null in JSON.
+    """
+
+    study: str
+    baseline: str
+    candidate: str
+    metric: str
+    cases: int = 0
+    groups: int = 0
+    baseline_value: float = math.nan
+    candidate_value: float = math.nan
+    delta: float = math.nan
+    low: float = -math.inf
+    high: float = math.inf
+    p: float = 1.0
+    p_adjusted: float = 1.0
+    wins: int = 0
+    losses: int = 0
+    trials: int = 0
+    errors: int = 0
+    metrics: Mapping[str, Comparison] = field(default_factory=dict)
+    """The same comparison on each logged or gated metric."""
+    capabilities: tuple[Capability, ...] = ()
+    verdict: Verdict | None = None
+    reasons: tuple[str, ...] = ()
+
+    role: Literal["candidate", "control", "excluded"] = "candidate"
+    lower_is_better: bool = False
+    unpaired: int = 0
+    """Cases left out because a strategy lacks this metric on them."""
+    effective_groups: float = 0.0
+    ratio: float = math.nan
+    """Candidate over baseline, with an interval from the same resamples."""
+    ratio_low: float = -math.inf
+    ratio_high: float = math.inf
+    baseline_seeds: tuple[float, ...] = ()
+    """The metric on each planned seed alone."""
+    candidate_seeds: tuple[float, ...] = ()
+    seed_spread: float | None = None
+    """The standard deviation of the delta from seed to seed."""
+    widened: bool = False
+    """Whether seeds shift whole runs, so that the interval was widened for it."""
+    aside: Aside | None = None
+    slices: tuple[Slice, ...] = ()
+    worst: tuple[WorstCase, ...] = ()
+    """The cases that lost most, those of breached capabilities first."""
+    confusion: Confusion | None = None
+    source: Source | None = field(default=None, compare=False)
+
+    def __getitem__(self, metric: str) -> Comparison:
+        """The same comparison on another metric. It has no verdict, unless the study is incomplete."""
+        return self if metric == self.metric else self._source().other(metric)
+
+    def per_case(self) -> pa.Table:
+        """`case_row`, `baseline`, `candidate` and `delta` for each paired case, averaged over planned seeds.
+
+        A metric that a single case does not have, such as F1, gives the scores.
+        """
+        return self._source().per_case()
+
+    def by(self, field: str) -> dict[str, Slice]:
+        """Slices by any field of the cases, declared with `slices=` or not."""
+        return {part.value: part for part in self._source().slices(field)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values."""
+        data: dict[str, Any] = plain(self)
+        return data
+
+    def _source(self) -> Source:
+        if self.source is None:
+            raise InputError("This comparison was not made from a run, so it has no trials to look into.")
+        return self.source
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.metric}: {self.candidate} {self.candidate_value:.4g} vs {self.baseline} "
+            f"{self.baseline_value:.4g}, delta {self.delta:+.4g} [{self.low:+.4g}, {self.high:+.4g}]"
+            + (f", {self.verdict}>" if self.verdict else ">")
+        )
+
+
+def plain(value: Any) -> Any:
+    """Any result as JSON values, without the fields that only point back into the run."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare}
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,105 @@
+"""All that judging a study gives, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_ablate.study.plan import Round, StudyPlan
+from pytest_ablate.verdict.comparison import Comparison, Record
+
+Finding = Literal["helps", "hurts", "not established", "churns", "dormant", "bypassed"]
+
+
+@dataclass(frozen=True)
+class Counts(Record):
+    cases: int = 0
+    """Cases that take part."""
+    groups: int = 0
+    effective_groups: float = 0.0
+    trials: int = 0
+    """Trials that take part, top-ups included."""
+    top_up_trials: int = 0
+    saved_trials: int = 0
+    """Planned trials that an early stop made needless."""
+    missing: int = 0
+    errors: int = 0
+    zeroed: int = 0
+    """Errors that `on_error` scored 0."""
+    skipped_cases: int = 0
+    """Cases left out because every strategy skipped them."""
+    excluded_cases: int = 0
+    """Cases left out because `on_error` excluded them."""
+    new_cases: int = 0
+    """Cases left out because the incumbent has no score for them."""
+    retries: int = 0
+    spent: float = 0.0
+    """Dollars really paid in this run, judges included."""
+    judge_cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class StrategyResult(Record):
+    name: str
+    role: Literal["baseline", "candidate", "control", "excluded"]
+    value: float
+    """The study's metric over the planned seeds. NaN where it cannot be computed."""
+    seeds: dict[int, float]
+    """The same on each seed alone."""
+    spread: float | None
+    """The standard deviation of those, given two or more."""
+    cost: float | None
+    """Mean dollars a trial, where any were logged."""
+    latency: float | None
+    """Mean seconds a trial."""
+
+
+@dataclass(frozen=True)
+class Effect(Record):
+    """What a component adds (full minus without), or a grid's main effect or interaction."""
+
+    name: str
+    kind: Literal["component", "main", "interaction"]
+    effect: float
+    low: float
+    """With `high`, corrected so that all the study's effects are covered together."""
+    high: float
+    p_adjusted: float
+    """Two-sided."""
+    wins: int
+    losses: int
+    seconds: float | None
+    """The time that it adds to a trial."""
+    cost: float | None
+    finding: Finding
+    detail: str
+    """One sentence that backs the finding."""
+
+
+@dataclass(frozen=True)
+class Flag(Record):
+    kind: Literal["identical-arms", "one-answer"]
+    strategies: tuple[str, ...]
+    message: str
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    plan: StudyPlan
+    comparisons: tuple[Comparison, ...]
+    """In the order of `plan.pairs`."""
+    top_up: Round | None = None
+    """The next round that could still change a verdict."""
+    incomplete: tuple[str, ...] = ()
+    """Why the study was not really run. These are also the reasons of every comparison."""
+    counts: Counts = Counts()
+    strategies: tuple[StrategyResult, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences to show as they are: the run's own notes, what was left out, too few groups, an early stop."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether the study is complete and every gate passed."""
+        return not self.incomplete and all(c.verdict in (None, "pass") for c in self.comparisons)
