@@ -1,0 +1,109 @@
+"""Chooses how to read a file, by its suffix."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.tables import files
+from pytest_ablate.tables.delimited import Delimited
+from pytest_ablate.tables.json_text import json_records, parse_values
+from pytest_ablate.tables.records import Records
+
+FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".txt": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".ods": "workbook",
+}
+
+
+def is_table(path: Path) -> bool:
+    return files.suffix(path) in FORMATS
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    name: str
+    """What messages call the file."""
+    format: str
+    sheet: str | None = None
+
+    @classmethod
+    def at(cls, given: str | os.PathLike[str]) -> TableFile:
+        path, sheet = Path(given), None
+        book, _, title = path.name.rpartition("#")
+        if book and FORMATS.get(files.suffix(Path(book))) == "workbook":
+            path, sheet = path.with_name(book), title
+        name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        if not path.exists():
+            raise InputError(f"{name} does not exist. Check the path.")
+        if path.is_dir() or not is_table(path):
+            raise InputError(
+                f"{name} is not a table. Give a CSV, TSV, JSON, JSON Lines, Parquet or .xlsx file, "
+                "with the suffix of its format."
+            )
+        return cls(path, name, FORMATS[files.suffix(path)], sheet)
+
+    def text(self) -> str:
+        return files.read_text(self.path, self.name)
+
+    def delimited(self) -> Delimited:
+        return Delimited.of(self.text(), self.name, "\t" if self.format == "tsv" else ",")
+
+    def records(self) -> Records:
+        if self.format in ("csv", "tsv"):
+            return self.delimited().records()
+        if self.format in ("json", "jsonl"):
+            text = self.text()
+            return json_records(parse_values(text, self.name), text, self.name, lines=self.format == "jsonl")
+        if self.format == "workbook":
+            from pytest_ablate.tables.workbook import read_workbook
+
+            return read_workbook(files.read_bytes(self.path, self.name), self.name, self.sheet)
+        from pytest_ablate.tables.parquet import read_parquet
+
+        rows = read_parquet(self.path, self.name).to_pylist()
+        return Records(rows, lambda index: f"{self.name}, row {index + 1}")
+
+    def no_rows(self) -> InputError:
+        return InputError(f"{self.name} has no rows: it is empty, or only a header. Add rows to it.")
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some while they pile up takes longer than parsing them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def read_records(path: str | os.PathLike[str]) -> Records:
+    """The rows of a table, of which there is at least one.
+
+    CSV, TSV and spreadsheet cells stay text. JSON and Parquet keep their types.
+    """
+    file = TableFile.at(path)
+    with gc_paused():
+        records = file.records()
+    if not records.rows:
+        raise file.no_rows()
+    return records
