@@ -1,0 +1,3 @@
+from pytest_ablate.cli import main
+
+raise SystemExit(main())

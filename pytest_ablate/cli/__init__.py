@@ -1,0 +1,50 @@
+"""The `ablate` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from pytest_ablate.errors import InputError
+
+COMMANDS = {
+    "init": "write a small working study",
+    "compare": "compare and gate stored runs, tables or other tools' logs",
+    "show": "print one case across strategies and seeds",
+    "report": "write the report of a stored run",
+    "power": "estimate the gain that a suite can detect, from a pilot run",
+    "audit": "check case files for duplicates, leaks and malformed rows",
+    "split": "assign whole groups of cases to named splits",
+    "freeze": "record a study's plan before it runs",
+    "ledger": "list, show, verify or roll back promotions",
+    "runs": "list or prune stored runs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0 if every gate passed, 1 if one did not or a check found a fault, and 2 for bad input."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="ablate", description="Is the new version really better, and did anything break?"
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if argv and argv[0] == name:  # the others stay unimported, to start quickly
+            module = importlib.import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(_run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        status: int = args._run(args)
+    except BrokenPipeError:
+        return 141
+    except (InputError, OSError) as error:
+        print(f"ablate: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status

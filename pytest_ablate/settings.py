@@ -1,0 +1,92 @@
+"""The project's settings: `[tool.ablate]` in pyproject.toml, under whatever pytest's ini keys and options override."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_ablate.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    dir: Path = Path(".ablate")
+    """Where runs are stored."""
+    ledger: Path = Path("ablate-ledger")
+    """The folder of incumbents, receipts and frozen plans, which users commit."""
+    budget: float | None = None
+    """The dollars that one session may spend."""
+    max_concurrency: int | None = None
+    """The most trials in flight at once, over all studies and workers."""
+    pack: Literal["auto", "off"] = "auto"
+    seeds: int | None = None
+    """Replaces the number of seeds of every study."""
+    gate: str | None = None
+    """Replaces the gate of every study."""
+    model: str | None = None
+    """A GGUF path or a hub name, for studies that take their model from the settings."""
+
+
+NAMES = tuple(field.name for field in dataclasses.fields(Settings))
+_LEAST = {"budget": 0, "max_concurrency": 1, "seeds": 1}
+
+active: list[Settings] = []
+"""The settings of the pytest sessions running in this process, innermost last."""
+
+
+def current_settings() -> Settings:
+    """The running pytest session's settings, or else those of the project around the working folder."""
+    return active[-1] if active else load_settings(Path.cwd())
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder, from `start` up, that holds a pyproject.toml; `start` if none does."""
+    start = start.absolute()
+    return next((f for f in (start, *start.parents) if (f / "pyproject.toml").is_file()), start)
+
+
+def load_settings(root: Path, overrides: Mapping[str, tuple[Any, str]] | None = None) -> Settings:
+    """Read the settings, with absolute paths. `overrides` maps a name to its value and where that was given."""
+    project = find_root(root)
+    file = project / "pyproject.toml"
+    given = {name: (value, f"{file}: [tool.ablate] {name}") for name, value in _table(file).items()}
+    given.update(overrides or {})
+    values = {name: _checked(name, *value) for name, value in given.items()}
+    settings = Settings(**values)
+    return dataclasses.replace(settings, dir=project / settings.dir, ledger=project / settings.ledger)
+
+
+def _table(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        return {}
+    try:
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {})
+    except (ValueError, OSError) as error:
+        raise InputError(f"{file}: {error}") from None
+    table = tools.get("ablate", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise InputError(f"{file}: tool.ablate must be a table, written [tool.ablate]")
+    return table
+
+
+def _checked(name: str, value: Any, where: str) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    if name not in NAMES:
+        close = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(name, NAMES, 1))
+        raise InputError(f"{where} is not a setting.{close} The settings are: {', '.join(NAMES)}.")
+    if isinstance(value, bool):
+        raise InputError(f"{where} cannot be {str(value).lower()}")
+    try:
+        value = getattr(TypeAdapter(Settings).validate_python({name: value}), name)
+    except ValidationError as error:
+        raise InputError(f"{where} is {value!r}: {error.errors()[0]['msg'].lower()}") from None
+    if name in _LEAST and not _LEAST[name] <= value < math.inf:
+        raise InputError(f"{where} is {value!r}: it must be a finite number, at least {_LEAST[name]}")
+    return value

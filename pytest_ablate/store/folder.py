@@ -1,0 +1,168 @@
+"""One run's folder.
+
+While the run is unfinished, its trials are the journal plus any parts that it adopted (shards, the incumbent).
+Sealing writes them all to trials.parquet, and a finished run keeps that file alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pytest_ablate.store.files import replacing, sha256
+from pytest_ablate.store.journal import Journal
+from pytest_ablate.store.manifest import read_manifest, verified, write_manifest
+from pytest_ablate.store.run import FORMAT, METRIC, TRIALS, Manifest, Run
+
+CASES_FILE = "cases.arrow"
+TRIALS_FILE = "trials.parquet"
+JOURNAL_FILE = "journal.jsonl"
+SETTLED = ("ok", "zeroed", "excluded")
+"""The statuses of trials that a resumed run does not repeat."""
+
+_LABELS = ["study", "task", "case", "group", "capability"]
+"""Copied from the cases into trials.parquet, so that it makes sense on its own."""
+
+
+class RunFolder:
+    def __init__(self, path: Path, manifest: Manifest, cases: pa.Table, files: dict[str, str]) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.cases = cases
+        self._files = files
+        unfinished = not manifest.finished and (path / JOURNAL_FILE).exists()
+        self.journal = Journal(path / JOURNAL_FILE) if unfinished else None
+        parts = [name for name in files if name.endswith(".part")] if unfinished else [TRIALS_FILE]
+        self._parts = [verified(path, name, files) for name in parts]
+
+    @classmethod
+    def create(cls, path: Path, manifest: Manifest, cases: pa.Table) -> RunFolder:
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        with pa.ipc.new_file(path / CASES_FILE, cases.schema, options=options) as writer:
+            writer.write_table(cases)
+        (path / JOURNAL_FILE).touch()
+        folder = cls(path, manifest, cases, {CASES_FILE: sha256(path / CASES_FILE)})
+        folder.save(manifest)
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> RunFolder:
+        manifest, files = read_manifest(path)
+        with pa.OSFile(str(verified(path, CASES_FILE, files))) as file:
+            return cls(path, manifest, pa.ipc.open_file(file).read_all(), files)
+
+    def save(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        write_manifest(self.path, manifest, self._files)
+
+    def adopt(self, tables: Iterable[pa.Table], metrics: Sequence[str]) -> None:
+        """Take in trials that ran elsewhere. `metrics` names their metric columns."""
+        part = self.path / f"adopted-{len(self._parts)}.part"
+        self._write(part, tables, _schema(metrics))
+        self._parts.append(part)
+        self.save(self.manifest)
+
+    def run(self) -> Run:
+        trials = self._all()
+        keep = _one_of_each(trials)
+        return Run(self.manifest, self.cases, trials if keep.all() else trials.filter(keep), self.path)
+
+    def with_outputs(self) -> Iterator[pa.Table]:
+        """The same trials as `run` gives, with their outputs, in pieces of bounded size."""
+        keep, start = _one_of_each(self._all()), 0
+        for table in self._tables(outputs=True):
+            kept = keep[start : start + len(table)]
+            start += len(table)
+            table = _conform(table, _schema(metric_columns(table)))
+            yield table if kept.all() else table.filter(kept)
+
+    def seal(self, manifest: Manifest) -> None:
+        schema = _schema(metric_columns(self._all()))
+        schema = pa.schema([*(self.cases.schema.field(name) for name in _LABELS), *schema])
+        labels = self.cases.select(_LABELS)
+        labelled = (
+            pa.table([*labels.take(table["case_row"]).columns, *table.columns], _LABELS + table.column_names)
+            for table in self.with_outputs()
+        )
+        self._write(self.path / TRIALS_FILE, labelled, schema)
+        if not manifest.finished:
+            self.save(manifest)
+            return
+        self._files = {name: self._files[name] for name in (CASES_FILE, TRIALS_FILE)}
+        self.save(manifest)
+        self.close()
+        for spare in (*self._parts, self.path / JOURNAL_FILE):
+            spare.unlink()
+        self.journal, self._parts = None, [self.path / TRIALS_FILE]
+
+    def close(self) -> None:
+        if self.journal:
+            self.journal.close()
+
+    def _all(self) -> pa.Table:
+        empty = pa.Table.from_batches([], TRIALS).drop_columns("output")
+        trials = pa.concat_tables([empty, *self._tables(outputs=False)], promote_options="default")
+        return trials.select(empty.column_names + metric_columns(trials))
+
+    def _tables(self, *, outputs: bool) -> Iterator[pa.Table]:
+        unwanted = _LABELS if outputs else [*_LABELS, "output"]
+        for part in self._parts:
+            with pq.ParquetFile(part) as file:
+                columns = [name for name in file.schema_arrow.names if name not in unwanted]
+                for index in range(file.num_row_groups):
+                    yield file.read_row_group(index, columns)
+        if self.journal:
+            yield from self.journal.tables(outputs=outputs)
+
+    def _write(self, path: Path, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+        schema = schema.with_metadata({"pytest_ablate_format": str(FORMAT)})
+        with replacing(path) as temporary:
+            with pq.ParquetWriter(
+                temporary, schema, write_statistics=False, use_compliant_nested_type=False
+            ) as writer:
+                for table in tables:
+                    writer.write_table(_conform(table, schema))
+            digest = sha256(temporary)
+        self._files[path.name] = digest
+
+
+def metric_columns(table: pa.Table) -> list[str]:
+    return sorted(name for name in table.column_names if name.startswith(METRIC))
+
+
+def _schema(metrics: Sequence[str]) -> pa.Schema:
+    return pa.schema([*TRIALS, *((name, pa.float64()) for name in metrics)])
+
+
+def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    present = set(table.column_names)
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _one_of_each(trials: pa.Table) -> np.ndarray:
+    """A mask that keeps one record of each trial: the first that settled it, or else the latest attempt.
+
+    So a resumed run replaces errors, and nothing can replace a score.
+    """
+    count = len(trials)
+    if not count:
+        return np.ones(0, dtype=bool)
+    key = trials["case_row"].to_numpy().astype(np.int64)
+    for name in ("strategy", "seed"):
+        codes = trials[name].dictionary_encode().combine_chunks()
+        key = key * len(codes.dictionary) + codes.indices.to_numpy()
+    ordered = np.sort(key)
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.ones(count, dtype=bool)
+    position = np.arange(count)
+    settled = pc.is_in(trials["status"], pa.array(SETTLED)).to_numpy()
+    order = np.argsort(np.where(settled, position, 2 * count - position))
+    keep = np.zeros(count, dtype=bool)
+    keep[order[np.unique(key[order], return_index=True)[1]]] = True
+    return keep

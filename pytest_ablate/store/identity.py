@@ -1,0 +1,58 @@
+"""Whether two runs are parts of one: the same plan, cases and source files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pyarrow as pa
+
+from pytest_ablate.store.run import Manifest
+
+_CASE_COLUMNS = ["study", "task", "case", "hash", "group", "capability"]
+
+
+def differences(old: Manifest, old_cases: pa.Table, new: Manifest, new_cases: pa.Table) -> list[str]:
+    """What changed, in words. Source files count only where both runs recorded them."""
+    changed = [path for path, digest in old.sources.items() if new.sources.get(path, digest) != digest]
+    return [
+        *_plans(old, new),
+        *_cases(old_cases.select(_CASE_COLUMNS), new_cases.select(_CASE_COLUMNS)),
+        *([f"source files changed: {some(changed)}"] if changed else []),
+    ]
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _plans(old: Manifest, new: Manifest) -> Iterator[str]:
+    before, after = ({plan.name: plan for plan in manifest.studies} for manifest in (old, new))
+    if before.keys() != after.keys():
+        yield f"the plan changed: the studies were {some(before)} and are now {some(after)}"
+    for name in sorted(before.keys() & after.keys()):
+        for field, was in vars(before[name]).items():
+            now = getattr(after[name], field)
+            if was != now and field == "tasks":
+                tasks = sorted({task.name for task in set(was) ^ set(now)})
+                yield f"the plan of {name} changed: the tasks {some(tasks)}"
+            elif was != now:
+                yield f"the plan of {name} changed: {field} was {was!r} and is now {now!r}"
+
+
+def _cases(old: pa.Table, new: pa.Table) -> Iterator[str]:
+    if old.equals(new):
+        return
+    before, after = _by_id(old), _by_id(new)
+    kinds = {
+        "added": [key for key in after if key not in before],
+        "removed": [key for key in before if key not in after],
+        "edited": [key for key, value in before.items() if after.get(key, value) != value],
+    }
+    found = [f"{kind} {some(key[2] for key in keys)} in {keys[0][1]}" for kind, keys in kinds.items() if keys]
+    yield "the cases changed: " + ("; ".join(found) or "their order differs")
+
+
+def _by_id(cases: pa.Table) -> Mapping[tuple[str, ...], tuple[str, ...]]:
+    rows = zip(*(column.to_pylist() for column in cases.columns), strict=True)
+    return {row[:3]: row[3:] for row in rows}

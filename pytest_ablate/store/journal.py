@@ -1,0 +1,86 @@
+"""The append-only file of a run's finished trials, which outlives a killed process."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.json
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.store.lines import is_intact
+from pytest_ablate.store.run import TRIALS
+
+_CHUNK_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    start: int
+    size: int
+    trials: pa.Table
+    """Without `output`, which stays on disk."""
+    has_outputs: bool
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        """Check what the file already holds. A last line cut short by a kill or a full disk is ignored."""
+        self.path = path
+        self.size = 0
+        self._chunks: list[_Chunk] = []
+        self._descriptor: int | None = None
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if is_intact(line):
+                    self.size += len(line)
+                elif line.endswith(b"\n"):
+                    raise InputError(
+                        f"{path}, line {number}: the trial fails its checksum, so the journal is damaged. "
+                        "Delete that line and resume the run, or run the study afresh."
+                    )
+
+    def append(self, line: bytes) -> None:
+        """Hand the line to the operating system, unbuffered."""
+        if self._descriptor is None:
+            os.truncate(self.path, self.size)
+            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
+        if os.write(self._descriptor, line) < len(line):
+            self.close()  # the next append cuts the torn line off
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self.size += len(line)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def tables(self, *, outputs: bool) -> Iterator[pa.Table]:
+        """The trials so far, in order and in pieces of bounded size."""
+        self._catch_up()
+        for chunk in self._chunks:
+            yield self._read(chunk.start, chunk.size)[0] if outputs and chunk.has_outputs else chunk.trials
+
+    def _catch_up(self) -> None:
+        start, end = sum(chunk.size for chunk in self._chunks), self.size
+        while start < end:
+            trials, size = self._read(start, min(_CHUNK_BYTES, end - start))
+            has_outputs = trials["output"].null_count < len(trials)
+            self._chunks.append(_Chunk(start, size, trials.drop_columns("output"), has_outputs))
+            start += size
+
+    def _read(self, start: int, size: int) -> tuple[pa.Table, int]:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            text = file.read(size)
+            text += b"" if text.endswith(b"\n") else file.readline()
+        trials = pyarrow.json.read_json(
+            pa.BufferReader(text),
+            read_options=pyarrow.json.ReadOptions(block_size=len(text) + 1, use_threads=False),
+            parse_options=pyarrow.json.ParseOptions(explicit_schema=TRIALS),  # metrics are inferred
+        )
+        return trials.drop_columns("crc"), len(text)

@@ -1,0 +1,229 @@
+"""`Study`: the strategies to compare, and the decorators that give it tasks and gates."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.study.gates import Gate, gate_v2
+from pytest_ablate.study.plan import INCUMBENT
+from pytest_ablate.study.strategies import Arms, Factory, Strategy
+from pytest_ablate.study.tasks import CustomGate, Field, OnError, Task, as_test, require_count
+
+MAX_SEEDS = 10_000
+_DEFAULT_GATE = gate_v2()
+
+
+class Study:
+    """Strategies that run on the same cases and seeds, and the gate that judges them.
+
+    The first strategy is the baseline unless `baseline` names another, or is `INCUMBENT`. `controls` are
+    compared and never gated. Names are checked when the study is collected, once every `@study.strategy`
+    has been seen.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        strategies: Mapping[str, Any] | None = None,
+        *,
+        baseline: str | None = None,
+        controls: Iterable[str] = (),
+        seeds: int | Iterable[int] = 1,
+        max_seeds: int = 24,
+        metric: str = "mean",
+        gate: Gate | Sequence[Gate] | None = _DEFAULT_GATE,
+        pairs: Iterable[tuple[str, str]] = (),
+        exclude: Mapping[str, str] | None = None,
+        slices: Iterable[str] = (),
+        scale: tuple[float, float] | None = None,
+        lower_is_better: bool | Iterable[str] = (),
+        method: Literal["double-or-nothing", "percentile"] = "double-or-nothing",
+        exclusive: bool = False,
+        cost: float | Mapping[str, float] | None = None,
+        tokens: float | Mapping[str, float] | None = None,
+        artefacts: Iterable[str | Path] = (),
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"a study's first argument is its name, not {name!r}")
+        self.name = name
+        self.file = _declaring_file()
+        self.baseline = baseline
+        self.controls = _names(controls)
+        self.seeds = self._seeds(seeds)
+        require_count(max_seeds, f"study {name!r}: max_seeds", least=1)
+        self.max_seeds = max_seeds
+        self.metric = str(metric)
+        self.ablation = strategies.ablation if isinstance(strategies, Arms) else None
+        self.gates = () if self.ablation and gate is _DEFAULT_GATE else self._gates(gate)
+        self.pairs = tuple(tuple(pair) for pair in pairs)
+        self.excluded = dict(exclude) if isinstance(exclude, Mapping) else {}
+        self.slices = _names(slices)
+        self.scale = scale
+        self.lower_is_better = (
+            (("score",) if lower_is_better else ())
+            if isinstance(lower_is_better, bool)
+            else _names(lower_is_better)
+        )
+        self.method = method
+        self.exclusive = exclusive
+        self.cost = self._estimate(cost, "cost")
+        self.tokens = self._estimate(tokens, "tokens")
+        self.artefacts = (artefacts,) if isinstance(artefacts, str | Path) else tuple(artefacts)
+        self.strategies: dict[str, Strategy] = {}
+        self.declared: list[Task | CustomGate] = []
+        self.collected = False
+
+        if exclude and not (self.excluded and all(self.excluded.values())):
+            raise self.error('exclude gives a reason for each strategy: exclude={"name": "why"}')
+        if scale is not None and not (len(scale) == 2 and -math.inf < scale[0] < scale[1] < math.inf):
+            raise self.error(f"scale must be (lowest, highest), not {scale!r}")
+        if method not in ("double-or-nothing", "percentile"):
+            raise self.error(f'method must be "double-or-nothing" or "percentile", not {method!r}')
+        if not isinstance(strategies, Mapping | None):
+            raise self.error("strategies must be a dict from names to objects")
+        for label, value in (strategies or {}).items():
+            self._add(label, Strategy.of(value))
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r})"
+
+    def strategy(
+        self, factory: Any = None, /, *, name: str | None = None, env: Mapping[str, object] | None = None
+    ) -> Any:
+        """Register a function that builds a strategy: on first use, once in each process.
+
+        It may request session fixtures, `yield`, or be `async`. One that requests `seed` is built once for
+        each seed. `env` holds while it is built and while its trials run.
+        """
+        if factory is None or isinstance(factory, str):
+            return lambda function: self.strategy(function, name=factory or name, env=env)
+        declared = Strategy.of(factory)
+        if not callable(declared.value):
+            raise self.error(f"@study.strategy goes on a function, not on {declared.value!r}")
+        variables = {key: None if value is None else str(value) for key, value in (env or {}).items()}
+        self._add(
+            name or declared.value.__name__, Strategy(Factory(declared.value), {**declared.env, **variables})
+        )
+        return factory
+
+    def task(
+        self,
+        cases: Any = None,
+        *,
+        id: Field = None,
+        group: Field = None,
+        capability: Field = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
+        retries: int = 0,
+        on_error: OnError = "fail",
+        depends: Any = (),
+    ) -> Any:
+        """Make a test function a task: it runs for each case, strategy and seed, and returns a score."""
+        return self._declare(
+            cases,
+            id=id,
+            group=group,
+            capability=capability,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            on_error=on_error,
+            depends=depends,
+        )
+
+    def pairwise(self, cases: Any = None, **options: Any) -> Any:
+        """Like `task`, for a function of `baseline` and `candidate` that returns a preference from 0 to 1."""
+        return self._declare(cases, pairwise=True, **options)
+
+    def gate(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Make a test function a gate: it gets each candidate's `comparison`, and its asserts must hold."""
+        gate = CustomGate(self, function)
+        self.declared.append(gate)
+        return as_test(gate, ("comparison",))
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"study {self.name!r} in {self.file.name}: {message}")
+
+    def _declare(self, cases: Any, depends: Any = (), **options: Any) -> Any:
+        if _is_test_function(cases):
+            return self._declare(None, depends, **options)(cases)
+        depends = tuple(depends) if isinstance(depends, list | tuple) else (depends,)
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            task = Task(self, function, cases, depends=depends, **options)
+            self.declared.append(task)
+            return as_test(task, task.wants)
+
+        return decorate
+
+    def _add(self, name: str, strategy: Strategy) -> None:
+        if not isinstance(name, str) or not name.strip() or name == INCUMBENT:
+            raise self.error(f"a strategy's name is text, and not {INCUMBENT!r}; got {name!r}")
+        if name in self.strategies:
+            raise self.error(f"two strategies are named {name!r}")
+        if self.collected:
+            raise self.error(
+                f"the strategy {name!r} was added after the study's first task was collected. "
+                f"Declare every strategy in {self.file.name}."
+            )
+        self.strategies[name] = strategy
+
+    def _seeds(self, seeds: int | Iterable[int]) -> tuple[int, ...]:
+        if not isinstance(seeds, Iterable):
+            require_count(seeds, f"study {self.name!r}: seeds", least=1)
+            seeds = range(min(seeds, MAX_SEEDS + 1))
+        listed = tuple(seeds)
+        whole = all(type(seed) is int and 0 <= seed < 2**63 for seed in listed)
+        if not (whole and 0 < len(set(listed)) == len(listed) <= MAX_SEEDS):
+            raise self.error(f"seeds is a count up to {MAX_SEEDS:,}, or a list of distinct whole numbers")
+        return listed
+
+    def _gates(self, gate: Gate | Sequence[Gate] | None) -> tuple[Gate, ...]:
+        gates = () if gate is None else tuple(gate) if isinstance(gate, list | tuple) else (gate,)
+        checked = tuple(each for each in gates if isinstance(each, Gate))
+        if len(checked) < len(gates):
+            raise self.error(f"gate must be such as ablate.gate_v2(), a list of those, or None; got {gate!r}")
+        return checked
+
+    def _estimate(self, value: Any, what: str) -> float | Mapping[str, float] | None:
+        figures = value.values() if isinstance(value, Mapping) else () if value is None else (value,)
+        if not all(isinstance(figure, int | float) and 0 <= figure < math.inf for figure in figures):
+            raise self.error(f"{what} is a number for one trial, or a dict of them by strategy; got {value!r}")
+        estimate: float | Mapping[str, float] | None = value
+        return estimate
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    return tuple(sorted(names) if isinstance(names, set | frozenset) else names)
+
+
+def _is_test_function(value: object) -> bool:
+    """Tell a bare `@study.task` from `@study.task(load_cases)`: a loader needs no arguments."""
+    if not inspect.isfunction(value):
+        return False
+    parameters = inspect.signature(value).parameters.values()
+    needs_arguments = any(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+    return needs_arguments or value.__name__.startswith("test_") and _is_being_decorated(value)
+
+
+def _is_being_decorated(function: Callable[..., Any]) -> bool:
+    """A decorated function is not yet bound to its name, where a loader such as `test_cases` is."""
+    return inspect.unwrap(function).__globals__.get(function.__name__) is not function
+
+
+def _declaring_file() -> Path:
+    """The module whose top level is running, so that a helper that builds studies does not own them."""
+    frame = sys._getframe(2)
+    caller = frame
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return Path((frame if frame.f_code.co_name == "<module>" else caller).f_code.co_filename).absolute()
