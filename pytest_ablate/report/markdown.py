@@ -1,0 +1,116 @@
+"""The Markdown view, for a pull request's comment or a job summary."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+
+from pytest_ablate.report import summary, tables
+from pytest_ablate.report.model import Report, StudyReport
+from pytest_ablate.report.tables import Table
+from pytest_ablate.report.text import clip, count, first, visible
+
+MAX_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment. The rest is room for what a workflow adds."""
+MAX_ROWS = 30
+MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "incomplete": "⚠️", None: "📊"}
+
+# Words that mean nothing to Markdown or to GitHub: no markup, link, mention, reference, emoji or formula.
+_INERT = re.compile(
+    r"(?!.*www\.|.*GH-\d|.*(?<![^\W_])_|.*_(?![^\W_]))[(+-]?(\$(?=\d))?[\w.,;%+\-/()'\"=?!…×∞]*:?", re.I
+)
+_ENTITIES = {ord(mark): f"&#{ord(mark)};" for mark in "\\[]<>&*_`~|$:."}
+
+
+def render(report: Report) -> str:
+    """Verdicts first; then as much of each study's reasons, and then of its details, as fits."""
+    studies = report.studies
+    blocks = [(0, 0, _overview(report))] if len(studies) > 1 else []
+    for place, study in enumerate(studies, 1):
+        blocks += [(1, place, block) for block in _essentials(report, study)]
+        blocks += [(2, place, block) for block in _details(study)]
+    kept, room = [], MAX_BYTES - 200
+    for _, place, block in sorted(blocks, key=lambda block: block[0]):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            break
+        kept.append((place, block))
+    parts = [block for _, block in sorted(kept, key=lambda block: block[0])]
+    if left_out := len(blocks) - len(kept):
+        parts.append(f"_{count(left_out, 'part')} left out to fit a comment. The HTML report has more._")
+    return "\n\n".join(parts) + "\n"
+
+
+def _overview(report: Report) -> str:
+    red_first = sorted(report.studies, key=lambda study: study.verdict in (None, "pass"))
+    lines = [f"{(study.verdict or 'no gate').upper()}: {clip(study.name, 80)}" for study in red_first]
+    title = _title(count(len(report.studies), "study", "studies"), report.verdict)
+    return f"## {title}\n\n{_list(first(lines, MAX_ROWS))}"
+
+
+def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
+    yield f"### {_title(study.name, study.verdict)}\n\n{summary.size(study)}"
+    if study.result.incomplete:
+        yield "The study was not really run, so no gate can pass:\n\n" + _list(
+            first(study.result.incomplete, 10)
+        )
+    if scores := tables.scores(study):
+        yield _table(scores)
+    for explanation in summary.explanations(report, study):
+        worst = [f"worst cases: {', '.join(explanation.worst)}"] if explanation.worst else []
+        title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
+        yield f"**{_text(title)}**\n\n{_list([*first(explanation.reasons, 10), *worst])}"
+        if explanation.command and len(explanation.command) < 500:
+            yield f"<pre>{html.escape(explanation.command, quote=False)}</pre>"
+    if effects := tables.effects(study):
+        yield _table(effects)
+    if lines := [*(f"Warning: {line}" for line in first(summary.warnings(study), 10)), *summary.notes(study)]:
+        yield "**Notes**\n\n" + _list(lines)
+
+
+def _details(study: StudyReport) -> Iterator[str]:
+    if seeds := tables.seeds(study):
+        yield _folded("Seeds", [seeds])
+    for c in study.result.comparisons:
+        parts = [tables.metrics(study, c), tables.slices(study, c)]
+        if len(c.capabilities) > 1:
+            parts.insert(0, tables.capabilities(study, c))
+        if c.role == "candidate" and any(parts):
+            yield _folded(f"{c.candidate} vs {c.baseline} in detail", filter(None, parts))
+
+
+def _title(name: str, verdict: str | None) -> str:
+    return f"{MARKS[verdict]} {_text(name)}" + (f": {verdict.upper()}" if verdict else "")
+
+
+def _folded(title: str, parts: Iterable[Table]) -> str:
+    body = "\n\n".join(map(_table, parts))
+    return f"<details><summary>{_text(title)}</summary>\n\n{body}\n\n</details>"
+
+
+def _table(table: Table) -> str:
+    table = tables.trimmed(table)
+    aligns = [":--"] + ["--:"] * (len(table.header) - 1)
+    if table.worded:
+        aligns[-1] = ":--"
+    lines = [list(map(_text, table.header)), aligns]
+    for row in table.rows[:MAX_ROWS]:
+        cells = [_text(clip(cell, 200)) for cell in row.cells]
+        if table.worded and row.tone != "plain":
+            cells[-1] = f"**{cells[-1]}**"
+        lines.append(cells)
+    more = len(table.rows) - MAX_ROWS
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + f"\n\n… and {more:,} more" * (more > 0)
+
+
+def _list(lines: Iterable[str]) -> str:
+    # A leading dash, plus or number would start a list of its own.
+    items = (re.sub(r"^(\d*)([-+.)])", r"\1\\\2", _text(" ".join(line.splitlines()))) for line in lines)
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _text(text: str) -> str:
+    """Any word that could act is set as code, the one place where GitHub links and mentions nothing."""
+    words = visible(clip(text, 1000)).split()
+    return " ".join(w if _INERT.fullmatch(w) else f"<code>{w.translate(_ENTITIES)}</code>" for w in words)

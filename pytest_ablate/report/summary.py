@@ -1,0 +1,89 @@
+"""The sentences that the terminal, Markdown and HTML views share. Users' text in them is still raw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pytest_ablate.report.figures import dollars
+from pytest_ablate.report.model import Report, StudyReport
+from pytest_ablate.report.text import clip, count
+from pytest_ablate.verdict.comparison import Comparison
+
+WORST_CASES = 3
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a comparison came out as it did, and where to look next."""
+
+    comparison: Comparison
+    title: str
+    reasons: tuple[str, ...]
+    worst: tuple[str, ...]
+    command: str | None
+
+
+def size(study: StudyReport) -> str:
+    """Such as "3,080 cases in 412 groups, 3 seeds"."""
+    counts, plan = study.result.counts, study.result.plan
+    groups = f" in {count(counts.groups, 'group')}" if counts.groups not in (0, counts.cases) else ""
+    return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}"
+
+
+def outcome(comparison: Comparison) -> str:
+    """The verdict in capitals, or why there is none."""
+    if comparison.role != "candidate":
+        return comparison.role
+    return (comparison.verdict or "").upper()
+
+
+def explanations(report: Report, study: StudyReport) -> list[Explanation]:
+    """One for each comparison that has something to say beyond why the whole study is incomplete."""
+    found = []
+    for c in study.result.comparisons:
+        reasons = tuple(reason for reason in c.reasons if reason not in study.result.incomplete)
+        is_shown = c.role == "candidate" and not study.result.incomplete
+        # An ablation's arms are meant to lose cases, so only a gate makes those worth a look.
+        if study.result.plan.ablation and c.verdict is None:
+            is_shown = False
+        worst = tuple(dict.fromkeys(case.case for case in c.worst))[:WORST_CASES] if is_shown else ()
+        if reasons or worst or (c.verdict and not study.result.incomplete):
+            command = next(filter(None, map(report.look_at, worst)), None)
+            shortened = tuple(clip(case, 60) for case in worst)
+            found.append(Explanation(c, f"{c.candidate} vs {c.baseline}", reasons, shortened, command))
+    return found
+
+
+def warnings(study: StudyReport) -> list[str]:
+    """What suggests that the study did not measure what it was meant to."""
+    return [flag.message for flag in study.result.flags]
+
+
+def notes(study: StudyReport) -> list[str]:
+    """How the study was run, where that is out of the ordinary."""
+    result = study.result
+    lines = [f"{name} is excluded from the gate: {reason}" for name, reason in result.plan.excluded.items()]
+    if study.state.frozen:
+        lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
+    return [*lines, *result.notes, *filter(None, [_effort(study)])]
+
+
+def _effort(study: StudyReport) -> str | None:
+    counts = study.result.counts
+    topped_up = {
+        name for extra in study.state.rounds if extra.purpose == "top-up" for name in extra.capabilities
+    }
+    capabilities = count(len(topped_up), "capability", "capabilities")
+    saved_share = counts.saved_trials / max(1, counts.saved_trials + counts.trials)
+    judges = f" ({dollars(counts.judge_cost)} of it on judges)" if counts.judge_cost else ""
+    parts = [
+        (counts.top_up_trials, f"{counts.top_up_trials:,} of them top-ups for {capabilities}"),
+        (counts.saved_trials, f"{counts.saved_trials:,} saved by stopping early ({saved_share:.0%})"),
+        (counts.missing, f"{counts.missing:,} missing"),
+        (counts.errors, count(counts.errors, "error")),
+        (counts.zeroed, f"{count(counts.zeroed, 'error')} scored 0"),
+        (counts.retries, count(counts.retries, "retry", "retries")),
+        (counts.spent, f"{dollars(counts.spent)} spent{judges}"),
+    ]
+    shown = [text for figure, text in parts if figure]
+    return ", ".join([count(counts.trials, "trial"), *shown]) if shown else None

@@ -1,0 +1,197 @@
+"""The tables that the terminal, Markdown and HTML views share, as text with the figures behind each row."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_ablate.report.figures import MISSING, PLAIN, Unit, dollars, duration, unit_of
+from pytest_ablate.report.model import StudyReport
+from pytest_ablate.report.summary import outcome
+from pytest_ablate.verdict.comparison import Capability, Comparison
+
+Tone = Literal["good", "bad", "doubt", "plain"]
+TONES: dict[str | None, Tone] = {
+    **dict.fromkeys(["pass", "helps"], "good"),
+    **dict.fromkeys(["fail", "incomplete", "hurts"], "bad"),
+    **dict.fromkeys(["inconclusive", "churns", "dormant", "bypassed"], "doubt"),
+}
+INTERVAL = "95% interval"
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: tuple[str, ...]
+    tone: Tone = "plain"
+    """The tone of the last cell."""
+    span: tuple[float, float, float] | None = None
+    """A difference with the ends of its interval, for views that draw."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the row. The rest are figures, but for the last where it is `worded`."""
+
+    header: tuple[str, ...]
+    rows: tuple[Row, ...]
+    unit: Unit = PLAIN
+    worded: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+
+def scores(study: StudyReport) -> Table:
+    """Each baseline, followed by the strategies that are compared with it."""
+    result, unit = study.result, study.unit
+    baselines = {c.baseline for c in result.comparisons}
+    is_named = len(baselines) == 1 and len(result.comparisons[0].baseline) <= 12
+    rows = []
+    # A baseline's value depends on the cases that it shares with the other strategy, so it may stand twice.
+    for (name, value), group in itertools.groupby(
+        result.comparisons, lambda c: (c.baseline, unit.value(c.baseline_value))
+    ):
+        rows.append(Row((name, value, "", "", "", "" if is_named else "baseline")))
+        for c in group:
+            record = f"{c.wins}/{c.losses}" if c.cases else ""
+            figures = (unit.value(c.candidate_value), *_difference(unit, c.delta, c.low, c.high), record)
+            tone = tone_of(c.verdict if c.role == "candidate" else None)
+            rows.append(Row((c.candidate, *figures, outcome(c)), tone, (c.delta, c.low, c.high)))
+    compared = {row.cells[0] for row in rows}
+    rows += [
+        Row((s.name, unit.value(s.value), "", "", "", ""))
+        for s in result.strategies
+        if s.name not in compared
+    ]
+    versus = f"vs {result.comparisons[0].baseline}" if is_named else "delta"
+    header = ("strategy", metric_name(study), versus, INTERVAL, "won/lost", "verdict")
+    return Table(header, tuple(rows), unit, worded=True)
+
+
+def effects(study: StudyReport) -> Table:
+    unit = study.unit
+    rows = tuple(
+        Row(
+            (
+                effect.name,
+                *_difference(unit, effect.effect, effect.low, effect.high),
+                "" if effect.seconds is None else duration(effect.seconds, signed=True),
+                "" if effect.cost is None else dollars(effect.cost, signed=True),
+                effect.finding,
+            ),
+            tone_of(effect.finding),
+            (effect.effect, effect.low, effect.high),
+        )
+        for effect in study.result.effects
+    )
+    return Table(("component", "effect", INTERVAL, "time", "cost", "finding"), rows, unit, worded=True)
+
+
+def metrics(study: StudyReport, comparison: Comparison, *, gated_only: bool = False) -> Table:
+    """The same comparison on the other metrics, and the figures to read beside any of them."""
+    plan = study.result.plan
+    gated = {gate.metric for gate in plan.gates}
+    rows = []
+    for name, c in {comparison.metric: comparison, **comparison.metrics}.items():
+        if gated_only and name not in gated and c is not comparison:
+            continue
+        unit = unit_of(plan, name, c.baseline_value, c.candidate_value)
+        if c is not comparison:
+            values = (unit.value(c.baseline_value), unit.value(c.candidate_value))
+            label = name + (f" ({c.cases:,} cases)" if c.unpaired else "")
+            rows.append(Row((label, *values, *_difference(unit, c.delta, c.low, c.high))))
+        if c.aside:
+            values = (unit.value(c.aside.baseline_value), unit.value(c.aside.candidate_value))
+            rows.append(Row((f"{name}: {c.aside.name}", *values, "", "")))
+    return Table(("metric", *_arms(comparison), "delta", INTERVAL), tuple(rows))
+
+
+def slices(study: StudyReport, comparison: Comparison) -> Table:
+    unit = study.unit
+    rows = tuple(
+        Row(
+            (
+                f"{part.field}={part.value}",
+                f"{part.cases:,}",
+                unit.value(part.baseline_value),
+                unit.value(part.candidate_value),
+                *_difference(unit, part.delta, part.low, part.high),
+            ),
+            span=(part.delta, part.low, part.high),
+        )
+        for part in comparison.slices
+    )
+    return Table(("slice", "cases", *_arms(comparison), "delta", INTERVAL), rows, unit)
+
+
+def worst_first(comparison: Comparison) -> list[Capability]:
+    """Capabilities in breach, then the rest, each from the largest loss to the largest gain."""
+    sign = -1 if comparison.lower_is_better else 1
+    return sorted(
+        comparison.capabilities, key=lambda c: (not c.breach, 0 if math.isnan(c.delta) else sign * c.delta)
+    )
+
+
+def capabilities(study: StudyReport, comparison: Comparison) -> Table:
+    ordered = worst_first(comparison)
+    unit = capability_unit(study, comparison)
+    rows = []
+    for c in ordered:
+        floor = "" if c.floor is None else unit.value(c.floor)
+        figures = (unit.value(c.baseline_value), unit.value(c.candidate_value), unit.delta(c.delta), floor)
+        state, tone = _state(c)
+        rows.append(Row((c.name, f"{c.cases:,}", *figures, state), tone))
+    header = ("capability", "cases", *_arms(comparison), "delta", "floor", "status")
+    return Table(header, tuple(rows), unit, worded=True)
+
+
+def capability_unit(study: StudyReport, comparison: Comparison) -> Unit:
+    values = (value for c in comparison.capabilities for value in (c.baseline_value, c.candidate_value))
+    return unit_of(study.result.plan, comparison.metric, *values)
+
+
+def seeds(study: StudyReport) -> Table:
+    """Each strategy's score on each seed. It is empty where there is one seed."""
+    unit = study.unit
+    rows = tuple(
+        Row((s.name, unit.delta(s.spread).lstrip("+"), " ".join(map(unit.value, s.seeds.values()))))
+        for s in study.result.strategies
+        if s.spread is not None
+    )
+    return Table(("seeds", "sd", "each seed's score"), rows, unit, worded=True)
+
+
+def metric_name(study: StudyReport) -> str:
+    metric = study.result.plan.metric
+    return "score" if metric == "mean" else metric
+
+
+def tone_of(word: str | None) -> Tone:
+    return TONES.get(word, "plain")
+
+
+def trimmed(table: Table) -> Table:
+    """The table without the columns that no row fills."""
+    kept = [i for i in range(len(table.header)) if i == 0 or any(row.cells[i] for row in table.rows)]
+    rows = tuple(Row(tuple(row.cells[i] for i in kept), row.tone, row.span) for row in table.rows)
+    worded = table.worded and len(table.header) - 1 in kept
+    return Table(tuple(table.header[i] for i in kept), rows, table.unit, worded)
+
+
+def _difference(unit: Unit, delta: float, low: float, high: float) -> tuple[str, str]:
+    return (MISSING, "") if math.isnan(delta) else (unit.delta(delta), unit.interval(low, high))
+
+
+def _arms(comparison: Comparison) -> tuple[str, str]:
+    names = (comparison.baseline, comparison.candidate)
+    return names if max(map(len, names)) <= 12 else ("baseline", comparison.role)
+
+
+def _state(capability: Capability) -> tuple[str, Tone]:
+    rules = " and ".join(map(str, capability.rules))
+    broken = f"breaks rule{'s' * (len(capability.rules) > 1)} {rules}" if rules else "breach"
+    if capability.status == "unresolved":
+        return (f"{broken}, unconfirmed" if capability.breach else "unresolved"), "doubt"
+    return (broken, "bad") if capability.breach else (capability.status or "", "plain")

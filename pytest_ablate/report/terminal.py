@@ -1,0 +1,158 @@
+"""The terminal summary, and one case across strategies and seeds."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.report import evidence, summary, tables
+from pytest_ablate.report.figures import dollars, duration
+from pytest_ablate.report.model import Report, StudyReport
+from pytest_ablate.report.screen import Screen
+from pytest_ablate.report.tables import Table, tone_of
+from pytest_ablate.report.text import clip, count, first
+from pytest_ablate.store.run import Run
+
+MAX_ROWS = 12
+"""Of a table that only describes, such as slices."""
+
+
+def render(report: Report, *, width: int, colour: bool) -> str:
+    screen = Screen(width, colour)
+    for study in report.studies:
+        screen.gap()
+        _study(screen, report, study)
+    if len(report.studies) > 1 and report.verdict:
+        screen.gap()
+        verdicts = ", ".join(
+            f"{study.name} {study.verdict.upper()}" for study in report.studies if study.verdict
+        )
+        screen.say(f"verdicts: {verdicts}", tone_of(report.verdict))
+    return str(screen)
+
+
+def _study(screen: Screen, report: Report, study: StudyReport) -> None:
+    result = study.result
+    screen.say(f"{study.name}: {summary.size(study)}", "bold")
+    if scores := tables.scores(study):
+        screen.table(scores)
+    if result.incomplete:
+        screen.say("INCOMPLETE: the study was not really run, so no gate can pass", "bad")
+        for reason in first(result.incomplete, 5):
+            _reason(screen, reason)
+    explanations = summary.explanations(report, study)
+    is_alone = len(result.comparisons) == 1
+    for explanation in explanations:
+        if not is_alone:
+            screen.gap()
+            title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
+            screen.say(title, tone_of(explanation.comparison.verdict))
+        _explain(screen, explanation, reasons=5 if len(explanations) <= 2 else 3)
+    if effects := tables.effects(study):
+        screen.gap()
+        screen.table(effects)
+        for effect in result.effects:
+            if effect.finding not in ("helps", "hurts"):
+                screen.say(f"{effect.name}: {effect.detail}", indent=2)
+    _details(screen, study)
+    warnings, notes = summary.warnings(study), summary.notes(study)
+    if warnings or notes:
+        screen.gap()
+    for warning in first(warnings, 5):
+        screen.say(f"warning: {warning}", "doubt")
+    for note in notes:
+        screen.say(note)
+
+
+def _reason(screen: Screen, reason: str) -> None:
+    for line in first(reason.splitlines(), 6):
+        screen.say(clip(line, 1000), indent=2)
+
+
+def _explain(screen: Screen, explanation: summary.Explanation, *, reasons: int) -> None:
+    for reason in first(explanation.reasons, reasons):
+        _reason(screen, reason)
+    if not explanation.worst:
+        return
+    worst = f"worst cases: {', '.join(explanation.worst)}"
+    look = f"look at one: {explanation.command}"
+    if explanation.command and screen.fits(f"  {worst}   {look}"):
+        screen.line(f"  {worst}   {look}")
+        return
+    screen.say(worst, indent=2)
+    if explanation.command:
+        screen.line(f"  {look}")
+
+
+def _details(screen: Screen, study: StudyReport) -> None:
+    """Seeds, then other metrics and slices: all of them for one candidate, the gated ones for several."""
+    if seeds := tables.seeds(study):
+        screen.gap()
+        screen.table(seeds)
+    candidates = [c for c in study.result.comparisons if c.role == "candidate"]
+    for comparison in candidates:
+        metrics = tables.metrics(study, comparison, gated_only=len(candidates) > 1)
+        for table in filter(None, [metrics, tables.slices(study, comparison)]):
+            screen.gap()
+            if comparison.candidate not in table.header and len(candidates) > 1:
+                screen.say(f"{comparison.candidate} vs {comparison.baseline}")
+            _some(screen, table)
+
+
+def _some(screen: Screen, table: Table) -> None:
+    screen.table(dataclasses.replace(table, rows=table.rows[:MAX_ROWS]))
+    if len(table.rows) > MAX_ROWS:
+        screen.say(f"… and {len(table.rows) - MAX_ROWS:,} more in the JSON report", "dim")
+
+
+def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
+    """A case's fields, and each strategy's scores and outputs. Nothing is cut."""
+    cases = evidence.read_cases(run, evidence.rows_of(run, case_id))
+    if not cases:
+        some = ", ".join(run.cases["case"].slice(0, 3).to_pylist())
+        raise InputError(f"The run has no case {case_id!r}. Give a whole id, such as {some}.")
+    screen = Screen(width, colour)
+    for case in cases.values():
+        screen.gap()
+        screen.say(f"{case.study}: case {case.id} of {case.task}", "bold")
+        screen.say(f"capability {case.capability}" + f", group {case.group}" * (case.group != case.id), "dim")
+        for name, value in case.fields.items():
+            _quote(screen, name, value)
+        for strategy, trials in case.trials.items():
+            screen.gap()
+            screen.say(strategy, "bold")
+            # Seeds that agree are shown once.
+            for _, same in itertools.groupby(trials, lambda t: (t.status, t.score, t.texts, t.metrics)):
+                _trials(screen, list(same))
+        if not case.trials:
+            screen.say("This run has no trial of it.")
+    return str(screen)
+
+
+def _trials(screen: Screen, trials: list[evidence.Trial]) -> None:
+    trial = trials[0]
+    facts = [] if trial.score is None else [f"score {trial.score:g}"]
+    facts += [trial.status] * (trial.status != "ok")
+    facts += [f"{name} {dollars(v) if name == 'cost' else f'{v:g}'}" for name, v in trial.metrics.items()]
+    if times := [t.seconds for t in trials if t.seconds is not None]:
+        facts.append(duration(sum(times) / len(times)))
+    if retries := sum(t.attempts - 1 for t in trials):
+        facts.append(count(retries, "retry", "retries"))
+    seeds = f"seed{'s' * (len(trials) > 1)} {', '.join(str(t.seed) for t in trials)}"
+    screen.say(
+        f"{seeds}: {', '.join(facts) or 'no score'}", "bad" if trial.status == "error" else "plain", indent=2
+    )
+    for name, text in trial.texts.items():
+        _quote(screen, name, text, indent=4)
+
+
+def _quote(screen: Screen, name: str, text: str, *, indent: int = 2) -> None:
+    """Users' text, behind a bar where it has several lines, so that none can pass for a line of ours."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    if len(lines) == 1:
+        screen.line(f"{' ' * indent}{name}: {text}")
+        return
+    screen.line(f"{' ' * indent}{name}:")
+    for line in lines:
+        screen.line(f"{' ' * indent}│ {line}")
