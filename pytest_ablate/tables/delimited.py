@@ -46,7 +46,7 @@ class Delimited:
             file = max(options, key=Delimited._regularity)
         if not file.sample:
             raise InputError(f"{name} has only empty cells. Add rows to it, or export it again.")
-        header = file.sample[find_header([row for _, row in file.sample])][1]
+        header = file.sample[file.header_row][1]
         if len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]):
             return replace(file, padded=True)
         return file
@@ -93,6 +93,13 @@ class Delimited:
     def header(self) -> Header:
         line, cells = self.sample[self.header_row]
         return Header.of(cells, f"{self.name}, line {line}")
+
+    def body(self) -> str | None:
+        """The text from the first row below the header, where the sample reaches that far."""
+        if self.header_row + 1 == len(self.sample):
+            return None
+        above = islice(io.StringIO(self.text[:HEAD], newline=""), self.sample[self.header_row + 1][0] - 1)
+        return self.text[sum(map(len, above)) :]
 
     @cached_property
     def _lines(self) -> list[int]:

@@ -17,6 +17,10 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def short_name(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def check_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
         raise InputError(

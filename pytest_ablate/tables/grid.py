@@ -26,6 +26,23 @@ def filled(row: Row) -> set[int]:
     return {position for position, cell in enumerate(row) if cell.strip()}
 
 
+def is_total(label: str) -> bool:
+    return label.strip(" :").lower() in (
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+        "average",
+        "avg",
+        "mean",
+        "overall",
+    )
+
+
+def total_row(where: str) -> InputError:
+    return InputError(f"{where}: this looks like a row of totals, which is no case. Remove it.")
+
+
 def find_header(sample: Sequence[Row]) -> int:
     """The first row that names the columns which most rows below it use. What stands above is a title."""
     cells = [filled(row) for row in sample]
@@ -65,6 +82,8 @@ class Header:
         needed = max(filled(self.cells)) + 1
         if set(map(len, rows)) - {len(self.names)}:
             rows = [self._fit(row, needed, where, index) for index, row in enumerate(rows)]
+        if len(rows) > 1 and is_total(rows[-1][0]) and filled(rows[-1]) < filled(rows[-2]):
+            raise total_row(where(len(rows) - 1))
         names = self.names
         records = [dict(zip(names, row)) for row in rows]  # noqa: B905 (a keyword doubles the cost of zip)
         for position in set(range(len(names))) - filled(self.cells):

@@ -17,8 +17,12 @@ from pytest_ablate.tables.records import Records
 MAX_DEPTH = 250
 
 _SHAPE = bytes(ord("0") if chr(c) in "0123456789" else c if chr(c) in '."' else ord(" ") for c in range(256))
-_LONG_INTEGER = b" " + b"0" * 19
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+
+
+def has_integer_of(digits: int, data: bytes) -> bool:
+    """Whether the JSON may hold an integer with this many digits. It never misses one."""
+    return b" " + b"0" * digits in data.translate(_SHAPE)
 
 
 def parse_values(text: str, name: str) -> list[Any]:
@@ -26,7 +30,7 @@ def parse_values(text: str, name: str) -> list[Any]:
     data = text.encode()
     values = None
     # orjson is the fast parser, but it rounds integers past 64 bits and refuses the NaN that Python writes.
-    if _LONG_INTEGER not in data.translate(_SHAPE):
+    if not has_integer_of(19, data):
         with suppress(orjson.JSONDecodeError):
             values = [orjson.loads(line) for line in data.split(b"\n") if line and not line.isspace()]
         if values is None:
@@ -36,6 +40,14 @@ def parse_values(text: str, name: str) -> list[Any]:
         values = [value for _, value in _scan(text, name)]
     _check_depth(values, name)
     return values
+
+
+def parse_document(data: bytes, name: str) -> Any:
+    """One JSON value in another tool's own file, which needs no checks for how it was saved."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return parse_values(data.decode(errors="replace"), name)[0]
 
 
 def _scan(text: str, name: str) -> Iterator[tuple[int, Any]]:

@@ -39,6 +39,17 @@ def _read(text: str, decimal: str) -> str | None:
     return f"{sign}{digits}{'.' * bool(fraction)}{fraction}{'e-2' if '%' in tail else tail}"
 
 
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
+
+
+def is_number(cell: object) -> bool | None:
+    """Whether the cell holds a number under either decimal mark. None where it holds nothing."""
+    if cell is None or (text := _clean(str(cell))) in MISSING:
+        return None
+    return any(_read(text, mark) is not None for mark in ".,")
+
+
 def parse_numbers(
     cells: Sequence[str], where: Callable[[int], str], *, decimal_comma: bool = False
 ) -> list[str | None]:
@@ -46,7 +57,7 @@ def parse_numbers(
 
     The column settles its own decimal mark: 1.234 is a thousand and more beside 2,5 and about one beside 2.5.
     """
-    texts = [unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-") for cell in cells]
+    texts = list(map(_clean, cells))
     present = [index for index, text in enumerate(texts) if text not in MISSING]
     readings: dict[str, list[str | None]] = {mark: [None] * len(texts) for mark in ".,"}
     needs: dict[str, int] = {}

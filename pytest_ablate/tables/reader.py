@@ -7,13 +7,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.tables import files
 from pytest_ablate.tables.delimited import Delimited
 from pytest_ablate.tables.json_text import json_records, parse_values
-from pytest_ablate.tables.records import Records
+from pytest_ablate.tables.records import Records, no_rows
 
 FORMATS = {
     ".csv": "csv",
@@ -49,7 +51,7 @@ class TableFile:
         book, _, title = path.name.rpartition("#")
         if book and FORMATS.get(files.suffix(Path(book))) == "workbook":
             path, sheet = path.with_name(book), title
-        name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        name = files.short_name(path)
         if not path.exists():
             raise InputError(f"{name} does not exist. Check the path.")
         if path.is_dir() or not is_table(path):
@@ -59,18 +61,23 @@ class TableFile:
             )
         return cls(path, name, FORMATS[files.suffix(path)], sheet)
 
+    @cached_property
     def text(self) -> str:
         return files.read_text(self.path, self.name)
 
-    def delimited(self) -> Delimited:
-        return Delimited.of(self.text(), self.name, "\t" if self.format == "tsv" else ",")
+    @cached_property
+    def json_values(self) -> list[Any]:
+        return parse_values(self.text, self.name)
 
+    def delimited(self) -> Delimited:
+        return Delimited.of(self.text, self.name, "\t" if self.format == "tsv" else ",")
+
+    @cached_property
     def records(self) -> Records:
         if self.format in ("csv", "tsv"):
             return self.delimited().records()
         if self.format in ("json", "jsonl"):
-            text = self.text()
-            return json_records(parse_values(text, self.name), text, self.name, lines=self.format == "jsonl")
+            return json_records(self.json_values, self.text, self.name, lines=self.format == "jsonl")
         if self.format == "workbook":
             from pytest_ablate.tables.workbook import read_workbook
 
@@ -79,9 +86,6 @@ class TableFile:
 
         rows = read_parquet(self.path, self.name).to_pylist()
         return Records(rows, lambda index: f"{self.name}, row {index + 1}")
-
-    def no_rows(self) -> InputError:
-        return InputError(f"{self.name} has no rows: it is empty, or only a header. Add rows to it.")
 
 
 @contextmanager
@@ -103,7 +107,7 @@ def read_records(path: str | os.PathLike[str]) -> Records:
     """
     file = TableFile.at(path)
     with gc_paused():
-        records = file.records()
+        records = file.records
     if not records.rows:
-        raise file.no_rows()
+        raise no_rows(file.name)
     return records

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_ablate.errors import InputError
+
 
 @dataclass(frozen=True)
 class Records:
@@ -14,3 +16,7 @@ class Records:
     """The place of the row with this index, for a message: "tickets.csv, line 12"."""
     decimal_comma: bool = False
     """Whether the file was saved in a locale that writes 0,5. Semicolons between cells say so."""
+
+
+def no_rows(name: str) -> InputError:
+    return InputError(f"{name} has no rows: it is empty, or only a header. Add rows to it.")

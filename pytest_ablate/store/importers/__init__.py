@@ -1,0 +1,1 @@
+"""Result tables and other tools' logs, turned into runs."""

@@ -1,0 +1,129 @@
+"""What the importers of other tools' logs share: one sample, and a log's samples as a table."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.store.importers.source import Source
+from pytest_ablate.store.redact import redact
+from pytest_ablate.tables.columns import Columns
+from pytest_ablate.tables.files import short_name
+from pytest_ablate.tables.names import fold, match_field
+from pytest_ablate.tables.records import Records
+
+_RESERVED = frozenset(
+    [
+        "case",
+        "case_id",
+        "id",
+        "strategy",
+        "score",
+        "seed",
+        "weight",
+        "gold",
+        "pred",
+        "output",
+        "error",
+        "content",
+    ]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    id: str
+    scores: Mapping[str, float | None]
+    """By scorer. Empty where the sample ended in an error."""
+    seed: int | None = None
+    """Without one, the repeats of a case are numbered as they come."""
+    strategy: str | None = None
+    error: str | None = None
+    gold: Any = None
+    pred: Any = None
+    output: Any = None
+    content: Any = None
+    """The input, or a hash of it."""
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    metadata: Any = None
+    """Where it is a mapping, its plain values become columns for `--group`, `--capability` and slices."""
+
+
+def number(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def choose(wanted: str | None, available: Sequence[str], *, file: str, kind: str, option: str) -> str:
+    """The scorer or filter that the user named, or the only one. Of "a,b", the first that this log has."""
+    if wanted is None and len(available) == 1:
+        return available[0]
+    for name in () if wanted is None else (wanted, *wanted.split(",")):
+        if (found := match_field(name, available)) is not None:
+            return found
+    problem = f"several {kind}s" if wanted is None else f"no {kind} {wanted!r}"
+    raise InputError(f"{file} has {problem}. Choose one with {option}: {', '.join(available)}.")
+
+
+def log_source(
+    path: Path, samples: Sequence[Sample], *, score: str | None, names: Iterable[str | None], unscored: str
+) -> Source:
+    """`names` are what the log calls its strategy, and `unscored` is the advice for a log without scores."""
+    file = short_name(path)
+    scorers = list({name: None for s in samples for name, value in s.scores.items() if value is not None})
+    if not scorers:
+        errors = [sample.error for sample in samples if sample.error]
+        if errors and len(errors) == len(samples):
+            raise InputError(f"{file} has no scores: every sample ended in an error ({errors[0]:.200}).")
+        raise InputError(f"{file} is unscored: no sample has a score. {unscored}")
+    scorer = choose(score, scorers, file=file, kind="scorer", option="--score")
+    repeats: Counter[tuple[str, str | None]] = Counter()
+    rows = []
+    for sample in samples:
+        rows.append(_row(sample, scorer, repeats[sample.id, sample.strategy]))
+        repeats[sample.id, sample.strategy] += 1
+    columns = Columns.of_records(file, Records(rows, lambda index: f"{file}, sample {rows[index]['id']}"))
+    aliases = (*filter(None, names), path.absolute().parent.name, path.stem, path.name, file)
+    metrics = (*map(_free, scorers), *{name: None for sample in samples for name in sample.metrics})
+    return Source(columns, aliases, score="score", metrics=metrics, content=columns.find("content"))
+
+
+def _row(sample: Sample, scorer: str, repeat: int) -> dict[str, Any]:
+    score = sample.scores.get(scorer)
+    error = sample.error or f"the sample {sample.id} has no score from {scorer}"
+    row: dict[str, Any] = {}
+    if isinstance(sample.metadata, dict):
+        row |= {
+            _free(key): value for key, value in sample.metadata.items() if not isinstance(value, dict | list)
+        }
+    row |= sample.metrics
+    row |= {_free(name): value for name, value in sample.scores.items() if name != "score"}
+    row |= {
+        "id": sample.id,
+        "seed": repeat if sample.seed is None else sample.seed,
+        "strategy": sample.strategy,
+        "error": redact(error) if score is None else None,
+        "gold": _text(sample.gold),
+        "pred": _text(sample.pred),
+        "output": None if sample.output is None else redact(_text(sample.output) or ""),
+        "content": _text(sample.content),
+    }
+    return {key: value for key, value in row.items() if value is not None} | {"score": score}
+
+
+@cache
+def _free(name: str) -> str:
+    """A field of the user's data must not take on the role of its namesake."""
+    return f"metadata.{name}" if fold(name) in _RESERVED else name
+
+
+def _text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -1,0 +1,189 @@
+"""A table as Arrow columns, for results of a million rows."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.tables import bulk
+from pytest_ablate.tables.grid import is_total
+from pytest_ablate.tables.names import match_field
+from pytest_ablate.tables.numbers import is_number, parse_numbers
+from pytest_ablate.tables.reader import TableFile
+from pytest_ablate.tables.records import Records, no_rows
+
+
+@dataclass(frozen=True)
+class Columns:
+    name: str
+    table: pa.Table
+    where: Callable[[int], str]
+    decimal_comma: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.table.num_rows:
+            raise no_rows(self.name)
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"{self.name} has two columns of one name: {self.listed}. Rename one.")
+
+    @classmethod
+    def of_records(cls, name: str, records: Records) -> Columns:
+        rows = records.rows
+        names = dict.fromkeys(chain.from_iterable(rows))
+        table = pa.table({_valid(str(key)): _array([row.get(key) for row in rows]) for key in names})
+        return cls(name, table, records.where, records.decimal_comma)
+
+    @classmethod
+    def of_frame(cls, name: str, frame: Any) -> Columns:
+        """From an Arrow table, or a data frame of any library that exports one."""
+
+        def where(index: int) -> str:
+            return f"{name}, row {index + 1}"
+
+        try:
+            return cls(name, pa.table(frame), where)
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            if not hasattr(frame, "reset_index"):
+                raise InputError(f"{name} is not a path, an Arrow table or a data frame: {error}") from None
+        # A pandas column may mix types, as in [True, "pass", 0.5].
+        return cls.of_records(name, Records(frame.reset_index().to_dict("records"), where))
+
+    @classmethod
+    def of_file(cls, file: TableFile) -> Columns:
+        if file.format == "parquet":
+            from pytest_ablate.tables.parquet import read_parquet
+
+            return cls.of_frame(file.name, read_parquet(file.path, file.name))
+        if file.format in ("csv", "tsv"):
+            text = file.delimited()
+            table = bulk.read_delimited(text)
+            if table is None or is_total(table[0][-1].as_py()):
+                return cls.of_records(file.name, text.records())
+            return cls(file.name, table, text.where, text.separator == ";")
+        if file.format == "jsonl" and (table := bulk.read_json_lines(file.text)) is not None:
+            return cls(file.name, table, lambda index: file.records.where(index))
+        return cls.of_records(file.name, file.records)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.table.column_names)
+
+    @property
+    def listed(self) -> str:
+        return ", ".join(f"{name:.40}" for name in self.names[:40]) + ", …" * (len(self.names) > 40)
+
+    def find(self, name: str) -> str | None:
+        return match_field(name, self.names)
+
+    def require(self, name: str, option: str) -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, self.names, 1))
+        raise InputError(
+            f"{self.name} has no column {name!r}.{guess} Its columns are: {self.listed}. "
+            f"Name the right one with {option}."
+        )
+
+    def texts(self, name: str) -> pa.Array:
+        """The cells as they were typed. An empty one is null."""
+        column = self.table[name].combine_chunks()
+        if pa.types.is_floating(column.type):
+            column = self._floats(name)
+            with suppress(pa.ArrowInvalid):
+                column = column.cast(pa.int64())  # an id of 12 that was stored as 12.0
+        try:
+            column = column.cast(pa.string())
+        except pa.ArrowException:
+            column = pa.array(map(_text, column.to_pylist()), pa.string())
+        return _without_empty(column)
+
+    def labels(self, name: str) -> pa.Array:
+        """The cells without what a reader cannot see: outer spaces, and how an accent is encoded."""
+        column = pc.utf8_trim_whitespace(self.texts(name))
+        if pc.string_is_ascii(column).false_count:
+            column = pc.utf8_normalize(column, "NFC")
+        return _without_empty(column)
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant to hold numbers: half of its first values are."""
+        cells = self.table[name].slice(0, 64).to_pylist()
+        verdicts = [verdict for cell in cells if (verdict := is_number(cell)) is not None]
+        if not verdicts:
+            later = pc.unique(self.texts(name).drop_null()).slice(0, 64).to_pylist()
+            verdicts = [verdict for cell in later if (verdict := is_number(cell)) is not None]
+        return 2 * sum(verdicts) >= len(verdicts) > 0
+
+    def numbers(self, name: str) -> pa.Array:
+        """The cells as finite floats. A missing value is null, never zero."""
+        kind = self.table[name].type
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            numbers = self._floats(name)
+        else:
+            numbers = self._parse(name)
+        if (infinite := pc.is_inf(numbers)).true_count:
+            index = pc.index(infinite, True).as_py()
+            raise InputError(
+                f"{self.where(index)}, column {name!r}: the value is infinite. Write a finite number."
+            )
+        return numbers
+
+    def _floats(self, name: str) -> pa.Array:
+        column = self.table[name].combine_chunks()
+        if pa.types.is_float32(column.type):
+            column = column.cast(pa.string())  # so that 0.1 stays 0.1
+        return _without_nan(column.cast(pa.float64(), safe=False))
+
+    def _parse(self, name: str) -> pa.Array:
+        cells = self.texts(name)
+        with suppress(pa.ArrowInvalid):
+            if not self.decimal_comma:
+                return _without_nan(cells.cast(pa.float64()))
+            if not pc.match_substring(cells, ".").true_count:
+                return _without_nan(pc.replace_substring(cells, ",", ".").cast(pa.float64()))
+        coded = cells.dictionary_encode()
+
+        def where(code: int) -> str:
+            return f"{self.where(pc.index(coded.indices, code).as_py())}, column {name!r}"
+
+        plain = parse_numbers(coded.dictionary.to_pylist(), where, decimal_comma=self.decimal_comma)
+        return pa.array(plain, pa.string()).cast(pa.float64()).take(coded.indices)
+
+
+def _nulled(column: pa.Array, mask: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, column.type), column) if mask.true_count else column
+
+
+def _without_empty(texts: pa.Array) -> pa.Array:
+    return _nulled(texts, pc.equal(pc.binary_length(texts), 0))
+
+
+def _without_nan(numbers: pa.Array) -> pa.Array:
+    return _nulled(numbers, pc.is_nan(numbers))
+
+
+def _array(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values)
+    return pa.array(map(_text, values), pa.string())
+
+
+def _text(value: Any) -> str | None:
+    if value is None or (isinstance(value, float) and value != value):
+        return None
+    return _valid(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
+
+
+def _valid(text: str) -> str:
+    """JSON can spell a lone surrogate, which Arrow cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
