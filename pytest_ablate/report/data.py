@@ -36,7 +36,7 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "name": study.name,
         "verdict": study.verdict,
         "metric": result.plan.metric,
-        "gates": (*map(str, result.plan.gates), *result.plan.custom_gates),
+        "gates": study.gates,
         "incomplete": result.incomplete,
         "counts": result.counts,
         "strategies": result.strategies,
@@ -46,5 +46,7 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "notes": result.notes,
         "frozen": study.state.frozen,
         "stopped_at": study.state.stopped_at,
+        "history": study.history.entries if study.history else (),
+        "drift": study.drift,
     }
     return {name: plain(value) for name, value in parts.items()}

@@ -66,14 +66,14 @@ def number(value: float) -> str:
 
 def dollars(amount: float | None, *, signed: bool = False) -> str:
     if amount is None or math.isnan(amount):
-        return MISSING
+        return ""
     size = abs(amount)
     return _sign(amount, signed) + "$" + (f"{size:,.2f}" if size >= 0.1 or size == 0 else number(size))
 
 
 def duration(seconds: float | None, *, signed: bool = False) -> str:
     if seconds is None or math.isnan(seconds):
-        return MISSING
+        return ""
     size = abs(seconds)
     factor, name = (1, "s") if size >= 1 else (1e3, "ms") if size >= 1e-3 else (1e6, "µs")
     return f"{_sign(seconds, signed)}{number(round(size * factor, 2))}{name}"

@@ -52,9 +52,7 @@ def _overview(report: Report) -> str:
 def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
     yield f"### {_title(study.name, study.verdict)}\n\n{summary.size(study)}"
     if study.result.incomplete:
-        yield "The study was not really run, so no gate can pass:\n\n" + _list(
-            first(study.result.incomplete, 10)
-        )
+        yield f"{summary.headline(study)}:\n\n" + _list(first(study.result.incomplete, 10))
     if scores := tables.scores(study):
         yield _table(scores)
     for explanation in summary.explanations(report, study):
@@ -77,7 +75,7 @@ def _details(study: StudyReport) -> Iterator[str]:
         if len(c.capabilities) > 1:
             parts.insert(0, tables.capabilities(study, c))
         if c.role == "candidate" and any(parts):
-            yield _folded(f"{c.candidate} vs {c.baseline} in detail", filter(None, parts))
+            yield _folded(f"{summary.pair_name(c)} in detail", filter(None, parts))
 
 
 def _title(name: str, verdict: str | None) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from pytest_ablate.report.figures import Unit, unit_of
 from pytest_ablate.report.text import visible
@@ -14,15 +14,25 @@ from pytest_ablate.store.run import Run, StudyState
 from pytest_ablate.verdict.comparison import Comparison, Verdict
 from pytest_ablate.verdict.result import StudyResult
 
+if TYPE_CHECKING:
+    from pytest_ablate.ledger.history import Drift, History
+
 
 @dataclass(frozen=True)
 class StudyReport:
     result: StudyResult
     state: StudyState
+    history: History | None = None
+    drift: dict[str, tuple[Drift, ...]] = field(default_factory=dict)
+    """For each candidate, the capabilities that are worse than at their best promotion, worst first."""
 
     @property
     def name(self) -> str:
         return self.result.plan.name
+
+    @property
+    def gates(self) -> tuple[str, ...]:
+        return (*map(str, self.result.plan.gates), *self.result.plan.custom_gates)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -74,8 +84,25 @@ class Report:
 def build_report(
     run: Run, results: Sequence[StudyResult], *, ledger: Path | None = None, command: str | None = None
 ) -> Report:
-    studies = (StudyReport(result, run.manifest.state(result.plan.name)) for result in results)
-    return Report(run, tuple(studies), command)
+    return Report(run, tuple(_study(run, result, ledger) for result in results), command)
+
+
+def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
+    state = run.manifest.state(result.plan.name)
+    if ledger is None or not ledger.is_dir():
+        return StudyReport(result, state)
+    from pytest_ablate.ledger.history import history
+
+    past = history(ledger, result.plan.name)
+    drift = {}
+    # Part of a capability's cases cannot be set beside all of them.
+    if past and past.metric == result.plan.metric and not result.incomplete:
+        sign = -1 if past.lower_is_better else 1
+        for c in result.comparisons:
+            moves = past.drift({capability.name: capability.candidate_value for capability in c.capabilities})
+            if c.role == "candidate" and (losses := tuple(d for d in moves if sign * d.drift < -1e-9)):
+                drift[c.candidate] = losses
+    return StudyReport(result, state, past, drift)
 
 
 def _worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:

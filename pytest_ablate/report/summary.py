@@ -30,6 +30,24 @@ def size(study: StudyReport) -> str:
     return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}"
 
 
+def headline(study: StudyReport) -> str:
+    """The study's verdict as a sentence."""
+    gated = [c for c in study.result.comparisons if c.verdict]
+    if study.verdict == "incomplete":
+        return "The study was not really run, so no gate can pass"
+    if not gated:
+        return "These results are reported, not judged"
+    if len(gated) > 1:
+        return f"{sum(c.verdict == 'pass' for c in gated)} of {len(gated)} candidates passed the gate"
+    if study.verdict == "inconclusive":
+        return f"Too little evidence to judge {gated[0].candidate} against {gated[0].baseline}"
+    return f"{gated[0].candidate} {study.verdict}ed the gate against {gated[0].baseline}"
+
+
+def pair_name(comparison: Comparison) -> str:
+    return f"{comparison.candidate} vs {comparison.baseline}"
+
+
 def outcome(comparison: Comparison) -> str:
     """The verdict in capitals, or why there is none."""
     if comparison.role != "candidate":
@@ -50,7 +68,7 @@ def explanations(report: Report, study: StudyReport) -> list[Explanation]:
         if reasons or worst or (c.verdict and not study.result.incomplete):
             command = next(filter(None, map(report.look_at, worst)), None)
             shortened = tuple(clip(case, 60) for case in worst)
-            found.append(Explanation(c, f"{c.candidate} vs {c.baseline}", reasons, shortened, command))
+            found.append(Explanation(c, pair_name(c), reasons, shortened, command))
     return found
 
 
@@ -65,7 +83,15 @@ def notes(study: StudyReport) -> list[str]:
     lines = [f"{name} is excluded from the gate: {reason}" for name, reason in result.plan.excluded.items()]
     if study.state.frozen:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
+    lines += [_drift(study, name) for name in study.drift]
     return [*lines, *result.notes, *filter(None, [_effort(study)])]
+
+
+def _drift(study: StudyReport, candidate: str) -> str:
+    losses = study.drift[candidate]
+    worst = ", ".join(f"{d.capability} {study.unit.delta(d.drift)} (receipt {d.receipt})" for d in losses[:3])
+    more = f" and {len(losses) - 3} more" if len(losses) > 3 else ""
+    return f"drift of {candidate} from the best promoted scores: {worst}{more}"
 
 
 def _effort(study: StudyReport) -> str | None:

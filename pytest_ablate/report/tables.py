@@ -77,8 +77,8 @@ def effects(study: StudyReport) -> Table:
             (
                 effect.name,
                 *_difference(unit, effect.effect, effect.low, effect.high),
-                "" if effect.seconds is None else duration(effect.seconds, signed=True),
-                "" if effect.cost is None else dollars(effect.cost, signed=True),
+                duration(effect.seconds, signed=True),
+                dollars(effect.cost, signed=True),
                 effect.finding,
             ),
             tone_of(effect.finding),
@@ -161,6 +161,45 @@ def seeds(study: StudyReport) -> Table:
         if s.spread is not None
     )
     return Table(("seeds", "sd", "each seed's score"), rows, unit, worded=True)
+
+
+def prices(study: StudyReport) -> Table:
+    unit = study.unit
+    rows = tuple(
+        Row((s.name, unit.value(s.value), dollars(s.cost), duration(s.latency)))
+        for s in study.result.strategies
+    )
+    return Table(("strategy", metric_name(study), "cost", "latency"), rows, unit)
+
+
+def history(study: StudyReport) -> Table:
+    """The ledger's receipts, newest first."""
+    entries = study.history.entries if study.history else ()
+    metric = study.history.metric if study.history else study.result.plan.metric
+    unit = unit_of(study.result.plan, metric, *(entry.value for entry in entries))
+    rows = tuple(
+        Row(
+            (
+                f"{entry.number}. {entry.candidate}",
+                entry.created[:10],
+                (entry.commit or "")[:10],
+                unit.value(entry.value),
+                "" if entry.delta is None else unit.delta(entry.delta),
+                ": ".join(filter(None, [entry.kind, entry.reason])),
+            )
+        )
+        for entry in reversed(entries)
+    )
+    return Table(("receipt", "date", "commit", "value", "delta", "kind"), rows, unit, worded=True)
+
+
+def drift(study: StudyReport, candidate: str) -> Table:
+    unit = study.unit
+    rows = tuple(
+        Row((d.capability, unit.value(d.best), str(d.receipt), unit.value(d.value), unit.delta(d.drift)))
+        for d in study.drift[candidate]
+    )
+    return Table(("capability", "best", "at receipt", "now", "drift"), rows, unit)
 
 
 def metric_name(study: StudyReport) -> str:

@@ -38,7 +38,7 @@ def _study(screen: Screen, report: Report, study: StudyReport) -> None:
     if scores := tables.scores(study):
         screen.table(scores)
     if result.incomplete:
-        screen.say("INCOMPLETE: the study was not really run, so no gate can pass", "bad")
+        screen.say(f"INCOMPLETE. {summary.headline(study)}:", "bad")
         for reason in first(result.incomplete, 5):
             _reason(screen, reason)
     explanations = summary.explanations(report, study)
@@ -96,7 +96,7 @@ def _details(screen: Screen, study: StudyReport) -> None:
         for table in filter(None, [metrics, tables.slices(study, comparison)]):
             screen.gap()
             if comparison.candidate not in table.header and len(candidates) > 1:
-                screen.say(f"{comparison.candidate} vs {comparison.baseline}")
+                screen.say(summary.pair_name(comparison))
             _some(screen, table)
 
 

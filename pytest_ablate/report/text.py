@@ -14,6 +14,11 @@ def visible(text: str, *, keep: str = "") -> str:
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
+def printable(text: str) -> str:
+    """`visible`, for a message that has lines of its own."""
+    return visible(text, keep="\n\t")
+
+
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

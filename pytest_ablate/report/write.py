@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import shutil
 import sys
@@ -13,6 +14,13 @@ from pytest_ablate.report import data, terminal
 from pytest_ablate.report.model import Report
 
 Target = str | Path | None
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reports", 'The path "-" is standard output.')
+    group.add_argument("--json", metavar="PATH", help="write every figure as JSON")
+    group.add_argument("--md", metavar="PATH", help="write Markdown that fits a pull request's comment")
+    group.add_argument("--html", metavar="PATH", help="write one self-contained page")
 
 
 def write_reports(report: Report, *, json: Target = None, md: Target = None, html: Target = None) -> None:

@@ -1,0 +1,1 @@
+"""The HTML view: one file that needs no network."""
