@@ -1,0 +1,1 @@
+"""Worked studies, a folder each. They use the public API alone."""
