@@ -1,0 +1,1 @@
+"""Incumbents, receipts and frozen plans: the folder that users commit."""

@@ -1,0 +1,214 @@
+"""Frozen plans: what a study will do, on record before it runs. And the held-out cases that one has spent."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.ledger.layout import SHORT, study_folder, writing
+from pytest_ablate.ledger.receipts import parsed
+from pytest_ablate.ledger.scores import Needs, Sheet, case_sheet
+from pytest_ablate.store.identity import some
+from pytest_ablate.study.fingerprint import dependency_fingerprint, strategy_fingerprint
+from pytest_ablate.study.metrics import REGISTERED
+from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.study.records import RESTORE, checksum, read_record, write_record
+from pytest_ablate.study.splits import Split
+from pytest_ablate.study.study import Study
+from pytest_ablate.study.tasks import CustomGate
+
+FROZEN = "frozen.json"
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a frozen plan covers beyond the plan and the cases."""
+
+    study: Study
+    strategies: Mapping[str, Any]
+    """Each strategy's object, or the function that builds it."""
+    splits: Mapping[str, Split]
+    """By task, where its cases are a split."""
+
+    @property
+    def held_out(self) -> dict[str, str]:
+        """The name of each task's split, where that is held out."""
+        return {task: s.name for task, s in self.splits.items() if s.name in s.whole.held_out}
+
+
+@dataclass(frozen=True)
+class Frozen:
+    created: str
+    hash: str
+    parts: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Viewed:
+    plan: str
+    study: str
+    split: str
+    cases: dict[str, str]
+    """The hash of each case's content, by id."""
+
+
+def freeze(ledger: Path, plan: StudyPlan, cases: pa.Table, declared: Declared) -> list[str]:
+    """Put the plan on record, and say what was done."""
+    parts = _parts(plan, cases, declared)
+    digest, path = checksum(parts), study_folder(ledger, plan.name) / FROZEN
+    if why := spent(ledger, plan.name, case_sheet(cases, plan.name), digest):
+        raise InputError(f"{plan.name} was not frozen: {why}")
+    with writing(ledger):
+        earlier = read_frozen(path) if path.exists() else None
+        if earlier and earlier.hash == digest:
+            return [f"{plan.name}: already frozen as {digest[:SHORT]}"]
+        created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        write_record(path, vars(Frozen(created, digest, parts)))
+    lines = [f"{plan.name}: frozen as {digest[:SHORT]} in {path}. Commit it before you run."]
+    if earlier:
+        lines.append(
+            f"  it replaces {earlier.hash[:SHORT]}, and differs in {some(_differences(earlier, parts))}"
+        )
+    return lines
+
+
+def check(
+    ledger: Path, plan: StudyPlan, cases: pa.Table, declared: Declared
+) -> tuple[str | None, tuple[str, ...]]:
+    """The hash of the frozen plan that the study matches, or why it must not run."""
+    path = study_folder(ledger, plan.name) / FROZEN
+    if not path.exists():
+        if names := sorted(set(declared.held_out.values())):
+            return None, (
+                f"the split {some(names)} is held out, and the plan is not frozen. Run `ablate freeze`.",
+            )
+        return None, ()
+    frozen, parts = read_frozen(path), _parts(plan, cases, declared)
+    if checksum(parts) != frozen.hash:
+        return None, (
+            f"the study differs from its frozen plan {frozen.hash[:SHORT]} in {some(_differences(frozen, parts))}. "
+            "Undo that, or freeze a new plan with `ablate freeze`.",
+        )
+    if why := spent(ledger, plan.name, case_sheet(cases, plan.name), frozen.hash):
+        return None, (why,)
+    return frozen.hash, ()
+
+
+def mark_viewed(
+    ledger: Path, plan: StudyPlan, cases: pa.Table, declared: Declared, frozen: str | None
+) -> None:
+    """Spend the study's held-out splits. This comes before any trial: a killed run has shown scores too."""
+    if not frozen or not (held_out := declared.held_out):
+        return
+    sheet = case_sheet(cases, plan.name)
+    for task, split in held_out.items():
+        content = vars(Viewed(frozen, plan.name, split, {case: row[0] for case, row in sheet[task].items()}))
+        path = study_folder(ledger, plan.name) / "viewed" / f"{checksum(content)[:SHORT]}.json"
+        if not path.exists():
+            with writing(ledger):
+                write_record(path, content)
+
+
+def spent(ledger: Path, study: str, cases: Sheet, frozen: str | None) -> str | None:
+    """Why the plan `frozen` cannot claim these cases, if another plan has viewed any of them.
+
+    Cases are known by their content and by their id, so no renaming and no new column makes them fresh.
+    """
+    for path in sorted(ledger.glob("*/viewed/[!.]*")):
+        viewed = read_viewed(path)
+        if viewed.plan == frozen:
+            continue
+        hashes, ids = set(viewed.cases.values()), viewed.cases if viewed.study == study else {}
+        if seen := {
+            case for own in cases.values() for case, row in own.items() if case in ids or row[0] in hashes
+        }:
+            return (
+                f"the held-out split {viewed.split} is spent: the frozen plan {viewed.plan[:SHORT]} has viewed "
+                f"{len(seen):,} of these cases. Only that plan may replay it. Evaluate this one on a reserve split."
+            )
+    return None
+
+
+def read_frozen(path: Path) -> Frozen:
+    frozen: Frozen = parsed(Frozen, read_record(path), path)
+    if checksum(frozen.parts) != frozen.hash:
+        raise InputError(f"{path} does not match its own hash: it was edited. {RESTORE}")
+    return frozen
+
+
+def read_viewed(path: Path) -> Viewed:
+    viewed: Viewed = parsed(Viewed, read_record(path), path)
+    return viewed
+
+
+def _parts(plan: StudyPlan, cases: pa.Table, declared: Declared) -> dict[str, dict[str, Any]]:
+    """Named one by one, so that a field which `StudyPlan` gains does not thaw every plan."""
+    study = declared.study
+
+    def code(*values: Any) -> str:
+        return strategy_fingerprint(values, [study])
+
+    custom = [item.function for item in study.declared if isinstance(item, CustomGate)]
+    wholes = {split.whole: task for task, split in sorted(declared.splits.items(), reverse=True)}
+    return {
+        "cases": {task: checksum(own) for task, own in case_sheet(cases, plan.name).items()},
+        "splits": {
+            f"{name} of {task}": digest
+            for whole, task in wholes.items()
+            for name, digest in whole.hashes().items()
+        },
+        "tasks": {task.name: task.fingerprint for task in plan.tasks},
+        "strategies": {
+            name: code(value, study.strategies[name].env) for name, value in declared.strategies.items()
+        },
+        "artefacts": {
+            _artefact_name(item, study.file.parent): dependency_fingerprint(item, study.file.parent)
+            for item in study.artefacts
+        },
+        "rules": {
+            "metric": plan.metric,
+            "user metrics": {name: code(REGISTERED[name]) for name in Needs.of(plan).user_metrics},
+            "gate": [
+                [gate.kind, gate.metric, gate.tolerance, gate.max_drop, gate.bound] for gate in plan.gates
+            ],
+            "custom gates": sorted(map(code, custom)),
+            "pairs": [list(pair) for pair in plan.pairs],
+            "controls": sorted(plan.controls),
+            "excluded": sorted(plan.excluded),
+            "held-out splits": declared.held_out,
+            "seeds": list(plan.seeds),
+            "max_seeds": plan.max_seeds,
+            "method": plan.method,
+            "scale": plan.scale and list(plan.scale),
+            "lower_is_better": sorted(plan.lower_is_better),
+            "early stopping": plan.early_stop,
+        },
+    }
+
+
+def _artefact_name(item: Any, folder: Path) -> str:
+    """The same in every checkout."""
+    if not isinstance(item, str | Path):
+        return str(getattr(item, "__name__", type(item).__name__))
+    path = folder / item
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else "/".join(path.parts[-2:])
+
+
+def _differences(frozen: Frozen, parts: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    nouns = {
+        "cases": "the cases of",
+        "splits": "the split",
+        "tasks": "the task",
+        "strategies": "the strategy",
+        "artefacts": "the artefact",
+        "rules": "its",
+    }
+    for kind, noun in nouns.items():
+        before, now = frozen.parts.get(kind, {}), parts[kind]
+        yield from (f"{noun} {name}" for name in sorted({*before, *now}) if before.get(name) != now.get(name))

@@ -1,0 +1,246 @@
+"""Receipts, and the chain that they form: each holds the hash of the one before it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import orjson
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.ledger.layout import SHORT
+from pytest_ablate.study.plan import Round, StudyPlan
+from pytest_ablate.study.records import RESTORE, checksum, read_record, write_record
+
+if TYPE_CHECKING:
+    from pytest_ablate.verdict.comparison import Comparison
+
+Kind = Literal["first", "promotion", "re-baseline", "rollback"]
+HEAD = "head.json"
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    baseline_value: float | None
+    candidate_value: float | None
+    breach: bool
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What a receipt keeps of a comparison. None is a value that is unknown or unbounded."""
+
+    baseline: str
+    verdict: str | None
+    reasons: tuple[str, ...]
+    cases: int
+    groups: int
+    baseline_value: float | None
+    candidate_value: float | None
+    delta: float | None
+    low: float | None
+    high: float | None
+    p_adjusted: float | None
+    wins: int
+    losses: int
+    capabilities: tuple[Change, ...]
+
+    @staticmethod
+    def of(comparison: Comparison) -> Figures:
+        figures: Figures = validator(Figures)(comparison.to_dict())
+        return figures
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A capability's promoted score."""
+
+    value: float | None
+    suite: str
+    """A hash of its cases and their tasks: scores with the same one can be set side by side."""
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """What a receipt puts in place."""
+
+    candidate: str
+    plan: StudyPlan
+    """The rules: gates, metric, seeds, and each task's fingerprint."""
+    cases: str
+    scores: str
+    value: float | None
+    lower_is_better: bool
+    capabilities: dict[str, Standing]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A verdict, and all that it takes to reach it again."""
+
+    figures: Figures
+    trials: dict[str, str]
+    """The hash of each strategy's scores. The incumbent is listed only if it was not the ledger's."""
+    rounds: tuple[Round, ...] = ()
+    custom_gates: dict[str, bool] = field(default_factory=dict)
+    user_metrics: tuple[str, ...] = ()
+    """Metrics that the project's own code defines."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    number: int
+    previous: str | None
+    kind: Kind
+    created: str
+    incumbent: Incumbent
+    decision: Decision | None = None
+    """For a re-baseline, on the cases that did not change."""
+    reason: str | None = None
+    changes: tuple[str, ...] = ()
+    """Why the last incumbent was no fair baseline."""
+    restores: int | None = None
+    frozen: str | None = None
+    commit: str | None = None
+    dirty: bool = False
+    run: str | None = None
+    version: str = ""
+    hash: str = ""
+    """Of the record as it is stored; empty until it is."""
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.number:04d}-{self.hash[:SHORT]}.json"
+
+
+@functools.cache
+def validator(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind).validate_python
+
+
+def parsed(kind: Any, content: Any, path: Path) -> Any:
+    """A record's content as `kind`. One with a sound checksum fails only if something else wrote it."""
+    from pydantic import ValidationError
+
+    try:
+        return validator(kind)(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is malformed at {where}: {first['msg']}. {RESTORE}") from None
+
+
+def read_chain(folder: Path) -> list[Receipt]:
+    """A study's receipts, oldest first, if nothing is wrong with them."""
+    receipts, faults = inspect_chain(folder)
+    if faults:
+        raise InputError(
+            f"The ledger cannot be trusted: {faults[0]} `ablate ledger verify` lists every fault."
+        )
+    return receipts
+
+
+def inspect_chain(folder: Path) -> tuple[list[Receipt], list[str]]:
+    """The receipts that can be read, and what is wrong with the chain."""
+    # The head is written last, so it is read first: a promotion under way then looks like no fault.
+    head, faults = _read_head(folder)
+    receipts, unreadable = [], set()
+    for path in sorted(folder.glob("receipts/[!.]*")):
+        try:
+            content = read_record(path)
+            receipt: Receipt = parsed(Receipt, {**content, "hash": checksum(content)}, path)
+        except InputError as error:
+            faults.append(str(error))
+            unreadable.update(map(int, re.findall(r"^\d+", path.name)))
+            continue
+        if path.name != receipt.file_name:
+            faults.append(f"{path} {_misnamed(path, receipt)}. {RESTORE}")
+        receipts.append(receipt)
+    receipts = sorted({receipt.hash: receipt for receipt in receipts}.values(), key=lambda r: r.number)
+    if not (folder / HEAD).exists() and (receipts or unreadable):
+        faults.append(f"{folder / HEAD} is missing. {RESTORE}")
+    return receipts, [*_breaks(folder, receipts, unreadable, head), *faults]
+
+
+def append(folder: Path, receipt: Receipt) -> Receipt:
+    """Write the next receipt, under the ledger's lock. It counts from the moment that its file appears."""
+    content = orjson.loads(orjson.dumps(receipt))
+    del content["hash"]
+    receipt = dataclasses.replace(receipt, hash=checksum(content))
+    # Cut short at any point, this leaves the head at most one receipt behind.
+    write_record(folder / HEAD, {"number": receipt.number - 1, "receipt": receipt.previous})
+    write_record(folder / "receipts" / receipt.file_name, content)
+    write_record(folder / HEAD, {"number": receipt.number, "receipt": receipt.hash})
+    return receipt
+
+
+def lineage(receipts: Sequence[Receipt]) -> list[Receipt]:
+    """The promotions that led to the incumbent, oldest first, without those that were rolled back."""
+    line, number = [], len(receipts)
+    while number:
+        receipt = receipts[number - 1]
+        if receipt.restores is None:
+            line.append(receipt)
+        number = min(receipt.restores or number, number - 1)
+    return line[::-1]
+
+
+@dataclass(frozen=True)
+class _Head:
+    number: int
+    receipt: str | None
+
+
+def _read_head(folder: Path) -> tuple[_Head | None, list[str]]:
+    path = folder / HEAD
+    try:
+        return parsed(_Head, read_record(path), path) if path.exists() else None, []
+    except InputError as error:
+        return None, [str(error)]
+
+
+def _misnamed(path: Path, receipt: Receipt) -> str:
+    if path.name.startswith(f"{receipt.number:04d}-"):
+        return "does not match the hash in its name: it was edited or renamed"
+    return f"holds receipt {receipt.number}: receipts were reordered or renamed"
+
+
+def _breaks(folder: Path, receipts: list[Receipt], unreadable: set[int], head: _Head | None) -> Iterator[str]:
+    by_number = defaultdict(list)
+    for receipt in receipts:
+        by_number[receipt.number].append(receipt)
+    hashes = {number: {receipt.hash for receipt in same} for number, same in by_number.items()}
+    known = {*by_number, *unreadable}
+    ends = sorted({0, *known, *([head.number + 1] if head and head.number > max(known, default=0) else [])})
+    for start, end in zip(ends, ends[1:], strict=False):
+        if end - start > 1:
+            which = (
+                f"receipt {start + 1} is" if end - start == 2 else f"receipts {start + 1} to {end - 1} are"
+            )
+            yield f"{folder}: {which} missing. {RESTORE}"
+    for number, same in by_number.items():
+        if len(same) > 1:
+            yield (
+                f"{folder}: two branches both promoted: {' and '.join(r.file_name for r in same)} are both "
+                f"receipt {number}. Keep the target branch's copy of this folder, and promote again."
+            )
+        before = hashes.get(number - 1) if number > 1 else {None}
+        for receipt in same:
+            if before and receipt.previous not in before:
+                yield (
+                    f"{folder}: receipt {number} does not follow receipt {number - 1}, which was edited or "
+                    f"replaced, or two branches both promoted. {RESTORE}"
+                )
+    if head and head.receipt not in hashes.get(head.number, {head.receipt}):
+        yield f"{folder}: receipt {head.number} is not the one in {HEAD}: it was edited or replaced. {RESTORE}"
+    elif head and max(by_number, default=0) > head.number + 1:
+        yield f"{folder}: the receipts after number {head.number} are not recorded in {HEAD}. {RESTORE}"

@@ -1,0 +1,62 @@
+"""Judging scores again: a run without its incumbent, and a verdict from what the ledger keeps."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pytest_ablate.ledger.scores import Sheet, case_keys, trial_table
+from pytest_ablate.store.run import Manifest, Run, StudyState
+from pytest_ablate.study.metrics import parse_metric
+from pytest_ablate.study.plan import INCUMBENT, Round, StudyPlan
+from pytest_ablate.verdict import judge
+from pytest_ablate.verdict.result import StudyResult
+
+
+def alone(run: Run, plan: StudyPlan) -> StudyResult:
+    """The strategies on all their cases, whatever is wrong with the incumbent."""
+    state = dataclasses.replace(run.manifest.state(plan.name), stale=())
+    live = run.trials.filter(pc.not_equal(run.trials["strategy"], INCUMBENT))
+    pairs = tuple(pair for pair in plan.pairs if INCUMBENT not in pair)
+    return judge(
+        dataclasses.replace(run, manifest=run.manifest.with_state(plan.name, state), trials=live),
+        dataclasses.replace(plan, pairs=pairs, gates=(), custom_gates=(), slices=(), ablation=None),
+    )
+
+
+def best(result: StudyResult, names: Sequence[str]) -> str:
+    """The strategy with the best value. A tie goes to the first."""
+    sign = -1 if lower_is_better(result.plan) else 1
+    values = {s.name: sign * s.value for s in result.strategies if not math.isnan(s.value)}
+    return max(names, key=lambda name: values.get(name, -math.inf))
+
+
+def lower_is_better(plan: StudyPlan) -> bool:
+    return parse_metric(plan.metric).lower_is_better(plan.lower_is_better)
+
+
+def trials_of(run: Run, plan: StudyPlan, strategy: str, seeds: Sequence[int] | None = None) -> pa.Table:
+    trials = run.trials.filter(pc.equal(run.trials["strategy"], strategy))
+    trials = trials.filter(pc.equal(run.cases["study"].take(trials["case_row"]), plan.name))
+    return trials if seeds is None else trials.filter(pc.is_in(trials["seed"], pa.array(seeds, pa.int64())))
+
+
+def replay(
+    plan: StudyPlan,
+    cases: pa.Table,
+    sheets: Mapping[str, Sheet],
+    incumbent: pa.Table | None = None,
+    rounds: Sequence[Round] = (),
+) -> StudyResult:
+    """Judge stored scores as the run that they came from was judged."""
+    rows = {key: row for row, key in enumerate(case_keys(cases))}
+    tables = [trial_table(sheet, rows, strategy) for strategy, sheet in sheets.items()]
+    trials = pa.concat_tables(
+        tables if incumbent is None else [*tables, incumbent], promote_options="default"
+    )
+    plan = dataclasses.replace(plan, custom_gates=())
+    return judge(Run(Manifest((plan,), {plan.name: StudyState(rounds=tuple(rounds))}), cases, trials), plan)

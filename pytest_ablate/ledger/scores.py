@@ -1,0 +1,170 @@
+"""Cases and scores as the ledger keeps them: a line for each case, and never an output."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+import pyarrow as pa
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.ledger.layout import SHORT
+from pytest_ablate.ledger.receipts import parsed
+from pytest_ablate.store.run import CASES, METRIC, TRIALS
+from pytest_ablate.study.metrics import Metric, parse_metric
+from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.study.records import FORMAT, RESTORE, checksum, read_json, write_whole
+
+Sheet = dict[str, dict[str, Any]]
+"""For each task, a value for each case by id."""
+Kind = Literal["cases", "scores"]
+
+_SHAPES: dict[Kind, Any] = {
+    "cases": dict[str, dict[str, tuple[str, str, str]]],
+    "scores": dict[str, dict[str, dict[str, list[Any]]]],
+}
+_LONGEST_LABEL = 64
+_ANSWERS = frozenset({"true", "false", "yes", "no"})
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a study's metric and gates read, beyond scores and logged metrics."""
+
+    labels: bool
+    seconds: bool
+    user_metrics: tuple[str, ...]
+
+    @classmethod
+    def of(cls, plan: StudyPlan) -> Needs:
+        whole = [parse_metric(name) for name in (plan.metric, *(gate.metric for gate in plan.gates)) if name]
+        parts: list[Metric] = [part for metric in whole for part in metric.parts or (metric,)]
+        return cls(
+            labels=any(part.kind in ("labelled", "balanced_accuracy") for part in parts),
+            seconds=any(part.of in ("latency", "seconds") for part in parts),
+            user_metrics=tuple(sorted({part.of for part in parts if part.kind == "user"})),
+        )
+
+
+def case_sheet(cases: pa.Table, study: str) -> Sheet:
+    """Each case's content hash, group and capability."""
+    sheet: Sheet = defaultdict(dict)
+    columns = (cases[name].to_pylist() for name in ("study", "task", "case", "hash", "group", "capability"))
+    for owner, task, case, *labels in zip(*columns, strict=True):
+        if owner == study:
+            sheet[task][case] = labels
+    return dict(sheet)
+
+
+def case_table(sheet: Sheet, study: str) -> pa.Table:
+    rows = [(task, case, *labels) for task, cases in sheet.items() for case, labels in cases.items()]
+    columns: dict[str, Any] = {
+        name: [row[at] for row in rows]
+        for at, name in enumerate(("task", "case", "hash", "group", "capability"))
+    }
+    for name, value in {"study": study, "weight": 1.0, "look": 1, "fields": "{}"}.items():
+        columns[name] = [value] * len(rows)
+    return pa.table(columns, schema=CASES)
+
+
+def case_keys(cases: pa.Table) -> list[tuple[str, str]]:
+    return list(zip(cases["task"].to_pylist(), cases["case"].to_pylist(), strict=True))
+
+
+def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan) -> Sheet:
+    """One strategy's trials: for each case, a list over its seeds of each thing that was measured."""
+    trials = trials.sort_by([("case_row", "ascending"), ("seed", "ascending")])
+    needs = Needs.of(plan)
+    unforeseeable = bool(plan.custom_gates or needs.user_metrics)
+    columns = {name: trials[name].to_pylist() for name in ("seed", "status")}
+    for name in ("score", *(name for name in trials.column_names if name.startswith(METRIC))):
+        columns[name] = list(map(_short, trials[name].to_pylist()))
+    if needs.seconds or unforeseeable:  # otherwise the same scores would never give the same file
+        columns["seconds"] = [value and float(f"{value:.4g}") for value in trials["seconds"].to_pylist()]
+    columns |= _labels(trials, needed=needs.labels or bool(needs.user_metrics))
+    columns = {name: values for name, values in columns.items() if any(v is not None for v in values)}
+
+    sheet: Sheet = defaultdict(dict)
+    keys, start = case_keys(cases), 0
+    for run in trials["case_row"].value_counts().to_pylist():  # in order of first appearance
+        end = start + run["counts"]
+        entry = {name: values[start:end] for name, values in columns.items()}
+        if set(entry["status"]) == {"ok"}:
+            del entry["status"]
+        task, case = keys[run["values"]]
+        sheet[task][case], start = entry, end
+    return dict(sheet)
+
+
+def trial_table(sheet: Sheet, rows: Mapping[tuple[str, str], int], strategy: str) -> pa.Table:
+    """The sheet's trials, for those of its cases that have a row."""
+    entries = [
+        (rows[t, c], entry) for t, cases in sheet.items() for c, entry in cases.items() if (t, c) in rows
+    ]
+    names = sorted({name for _, entry in entries for name in entry} | {"status"})
+    columns = {"case_row": [row for row, entry in entries for _ in entry["seed"]]}
+    for name in names:
+        absent = ["ok" if name == "status" else None]
+        columns[name] = [v for _, entry in entries for v in entry.get(name) or absent * len(entry["seed"])]
+    schema = pa.schema([*TRIALS, *((name, pa.float64()) for name in names if name.startswith(METRIC))])
+    count = len(columns["case_row"])
+    given: dict[str, Any] = {**columns, "strategy": [strategy] * count}
+    arrays = [pa.array(given[f.name], f.type) if f.name in given else pa.nulls(count, f.type) for f in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def sheet_path(folder: Path, kind: Kind, digest: str) -> Path:
+    return folder / kind / f"{digest[:SHORT]}.json"
+
+
+def write_sheet(folder: Path, kind: Kind, sheet: Sheet) -> None:
+    def line(key: str, value: Any) -> bytes:
+        return b"    %b: %b" % (orjson.dumps(key), orjson.dumps(value, option=orjson.OPT_SORT_KEYS))
+
+    tasks = [
+        b"  %b: {\n%b\n  }"
+        % (orjson.dumps(task), b",\n".join(line(case, cases[case]) for case in sorted(cases)))
+        for task, cases in sorted(sheet.items())
+    ]
+    text = b'{"format": %d, "%b": {\n%b\n}}\n' % (FORMAT, kind.encode(), b",\n".join(tasks))
+    write_whole(sheet_path(folder, kind, checksum(sheet)), text)
+
+
+def read_sheet(folder: Path, kind: Kind, digest: str) -> Sheet:
+    path = sheet_path(folder, kind, digest)
+    content = read_json(path)
+    if content.keys() != {kind} or checksum(content[kind]) != digest:
+        raise InputError(
+            f"{path} does not match the hash in its receipt: it was edited or damaged. {RESTORE}"
+        )
+    parsed(_SHAPES[kind], content[kind], path)
+    sheet: Sheet = content[kind]
+    return sheet
+
+
+def _short(value: float | None) -> float | None:
+    return int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _labels(trials: pa.Table, *, needed: bool) -> dict[str, list[Any]]:
+    """Gold labels and predictions, where they are classes. A prediction that is no class is an output."""
+    gold = trials["gold"].to_pylist()
+    classes = set(gold) - {None}
+    cases = len(trials["case_row"].unique())
+    if not needed and not (0 < len(classes) <= cases / 2 and max(map(len, classes)) <= _LONGEST_LABEL):
+        return {}
+
+    def kept(pred: str | None) -> str | None:
+        if pred is None or pred in classes or pred.lower() in _ANSWERS:
+            return pred
+        with contextlib.suppress(ValueError):
+            float(pred)
+            return pred
+        return f"sha256:{checksum(pred)[:SHORT]}"
+
+    return {"gold": gold, "pred": list(map(kept, trials["pred"].to_pylist()))}
