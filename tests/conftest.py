@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.lab import Lab
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -17,6 +19,11 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent: set ABLATE_DATA to its folder")
     return folder.resolve()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
 
 
 @pytest.fixture(autouse=True)

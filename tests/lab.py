@@ -1,0 +1,161 @@
+"""A user's project in a temporary folder, with real pytest sessions in processes of their own.
+
+The processes are forked from one that has already imported the heavy libraries, which saves a second each.
+"""
+
+import itertools
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+
+import pyarrow.parquet as pq
+import pytest
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["tests.lab", "asyncio", "numpy.random", "pandas", "pyarrow.compute", "pydantic", "scipy.special"]
+)
+HEADER = """import asyncio, os, sys, time
+import pytest
+import pytest_ablate as ablate
+
+def tell(*words, name="told"):
+    with open(os.path.join(os.environ["SCRATCH"], name), "a") as file:
+        file.write(" ".join(map(str, words)) + "\\n")
+
+"""
+
+
+@dataclass
+class Outcome:
+    status: int
+    text: str
+    report: dict | None
+
+    @property
+    def comparisons(self):
+        return self.report["comparisons"]
+
+    @property
+    def verdicts(self):
+        return [comparison["verdict"] for comparison in self.comparisons] if self.report else []
+
+    def says(self, *phrases):
+        flat = " ".join(self.text.split())
+        for phrase in phrases:
+            assert phrase in flat, f"{phrase!r} is not in:\n{self.text}"
+        return self
+
+    def green(self, *phrases):
+        assert self.status == 0, self.text
+        return self.says(*phrases)
+
+    def red(self, *phrases):
+        assert self.status not in (0, 3) and "INTERNALERROR" not in self.text, self.text
+        return self.says(*phrases)
+
+
+class Running:
+    def __init__(self, process, log, report):
+        self.process, self._log, self._report = process, log, report
+
+    def wait(self):
+        self.process.join(120)
+        if self.process.is_alive():
+            os.killpg(self.process.pid, 9)
+            pytest.fail(f"the session hangs:\n{self._log.read_text()}")
+        report = json.loads(self._report.read_text()) if self._report.exists() else None
+        return Outcome(self.process.exitcode, self._log.read_text(errors="replace"), report)
+
+
+class Lab:
+    def __init__(self, folder):
+        self.path = folder / "project"
+        self.path.mkdir()
+        self.scratch = folder
+        """Outside the project, for what tasks tell the test."""
+        self.env = {"SCRATCH": str(folder), "COLUMNS": "160", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        self._numbers = itertools.count()
+        self.write("pyproject.toml", "")
+
+    def write(self, name, text):
+        """Python files get the usual imports."""
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text((HEADER if name.endswith(".py") else "") + textwrap.dedent(text))
+        return path
+
+    def study(self, text):
+        return self.write("test_study.py", text)
+
+    def run(self, *arguments, **env):
+        """`pytest --ablate`, with the JSON report."""
+        return self.start(*arguments, **env).wait()
+
+    def start(self, *arguments, **env):
+        report = self.scratch / f"report{next(self._numbers)}.json"
+        return self._start("pytest", ["--ablate", f"--ablate-json={report}", *arguments], env, report)
+
+    def pytest(self, *arguments, **env):
+        return self._start("pytest", arguments, env).wait()
+
+    def ablate(self, *arguments, **env):
+        return self._start("ablate", arguments, env).wait()
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *identity, *arguments], cwd=self.path, check=True, capture_output=True)
+
+    def runs(self, directory=".ablate"):
+        return sorted(path.parent for path in (self.path / directory).glob("runs/*/manifest.json"))
+
+    def trials(self, directory=".ablate"):
+        """The newest run's trials, as rows in a fixed order."""
+        rows = pq.read_table(self.runs(directory)[-1] / "trials.parquet").to_pylist()
+        return sorted(rows, key=lambda row: (row["case_row"], row["strategy"], row["seed"]))
+
+    def scores(self, directory=".ablate"):
+        names = ("task", "case", "strategy", "seed", "status", "score", "output")
+        return [tuple(row[name] for name in names) for row in self.trials(directory)]
+
+    def told(self, name="told"):
+        """The lines that tasks wrote with `tell` (see `HEADER`)."""
+        path = self.scratch / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 100
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.002)
+
+    def _start(self, program, arguments, env, report=None):
+        log = self.scratch / f"log{next(self._numbers)}.txt"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        environment = {**inherited, **self.env, **{name: str(value) for name, value in env.items()}}
+        process = _FORKS.Process(
+            target=_main, args=(program, [*map(str, arguments)], self.path, environment, log)
+        )
+        process.start()
+        return Running(process, log, report or self.scratch / "no report")
+
+
+def _main(program, arguments, folder, environment, log):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    if program == "ablate":
+        from pytest_ablate.cli import main
+
+        sys.exit(main(arguments))
+    plugins = ["-p", "ablate", "-p", "xdist"] if environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] else []
+    sys.exit(int(pytest.main([*plugins, *arguments])))
