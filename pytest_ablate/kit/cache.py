@@ -1,0 +1,82 @@
+"""Model calls kept on disk, so that a rerun costs no model time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_ablate.errors import InputError
+
+FORMAT = 1
+"""Part of every key. Raise it when an entry's layout, or how a request is turned into text, changes."""
+
+
+class CallCache:
+    """JSON values by JSON keys, shared by threads and processes. The least recently used leave first."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, size_mb: float = 1024) -> None:
+        self._given = folder
+        self._size_mb = size_mb
+
+    @cached_property
+    def folder(self) -> Path:
+        from pytest_ablate.settings import current_settings
+
+        return Path(self._given or current_settings().dir / "cache").absolute()
+
+    def get(self, *key: object) -> Any:
+        """The stored value, or None."""
+        with self._guarded():
+            packed = self._store.get(_hashed(key))
+        try:
+            return json.loads(zlib.decompress(packed)) if packed else None
+        except zlib.error:  # Its checksum found damage: the call is made again.
+            return None
+
+    def put(self, value: object, *key: object) -> None:
+        with self._guarded():
+            self._store.set(_hashed(key), zlib.compress(json.dumps(value).encode(), level=1))
+
+    def file_hash(self, path: Path) -> str:
+        """The SHA-256 of a file, read again only when the file has changed."""
+        # Unlike mtime, ctime cannot be put back by `cp -p` or `touch`.
+        stat = path.stat()
+        key = (str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        digest: str | None = self.get(*key)
+        if digest is None:
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self.put(digest, *key)
+        return digest
+
+    @cached_property
+    def _store(self) -> Any:
+        import diskcache
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self._given is None:
+            (self.folder / ".gitignore").write_text("*\n")
+        limit = int(self._size_mb * 2**20)
+        return diskcache.Cache(self.folder, size_limit=limit, eviction_policy="least-recently-used")
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise InputError(
+                f"The call cache in {self.folder} cannot be used: {error}. Delete it, or pass cache=False."
+            ) from None
+
+
+def _hashed(key: object) -> str:
+    # Keys are not sorted: the order of a schema's properties changes what a model writes.
+    return hashlib.sha256(json.dumps([FORMAT, key], default=dict).encode()).hexdigest()

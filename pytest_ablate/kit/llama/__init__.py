@@ -1,0 +1,1 @@
+"""Local GGUF models on llama-cpp-python."""

@@ -1,0 +1,170 @@
+"""Decodes every waiting request in one batch, to the same text as if each ran alone.
+
+Two things would make a text depend on its neighbours, and both are ruled out here:
+
+- Attention adds up a sequence's cells in the order in which they lie in the cache. So no cell is freed until
+  the batch is empty, and each new token lies after all earlier ones.
+- Narrow batches use other matrix kernels than wide ones, which for most weight formats round differently. So
+  a batch is padded to the next width that is seen to compute what a full one does.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import replace
+
+from pytest_ablate.kit.calls import Answer, ModelError, Request
+from pytest_ablate.kit.llama.branch import Branch, Job
+from pytest_ablate.kit.llama.native import Context, Row, Weights
+from pytest_ablate.kit.llama.prompts import PromptReader
+from pytest_ablate.kit.llama.sampling import Grammar
+
+WIDTH = 28
+"""The most samples in the batch. From 32 rows on, BLAS builds switch to other kernels."""
+_TILE = 4
+"""Repacked weights take rows four at a time, and the rest by another kernel."""
+_FINISHED = WIDTH
+"""The sequence that holds on to the cells of finished ones."""
+_FILLER = 100
+"""Any ordinary token."""
+
+
+class Batcher:
+    def __init__(self, weights: Weights, *, cells: int, threads: int) -> None:
+        self._weights = weights
+        self._cells = cells
+        self._context = Context(weights, cells=cells + WIDTH, sequences=WIDTH + 1, threads=threads)
+        self._reader = PromptReader(weights, self._context)
+        self._lock = threading.Lock()
+        self._running = False
+        self._waiting: deque[Job] = deque()
+        self._seconds: dict[int, float] = {}
+        """The fastest pass seen at each width."""
+        self._clear()
+        self._widths = self._find_widths()
+        """The numbers of rows at which a pass computes what a full one does."""
+
+    def submit(self, request: Request) -> Future[Answer]:
+        """Cancelling the future takes the request out of the batch."""
+        prompt = self._weights.tokenize(request.prompt)
+        limit = min(self._cells, self._weights.trained_context)
+        if len(prompt) + request.max_tokens > limit:
+            raise ModelError(
+                f"The prompt does not fit: its {len(prompt):,} tokens and max_tokens={request.max_tokens:,} "
+                f"are more than {limit:,}. Shorten it or lower max_tokens"
+                + (", or pass a larger context=." if limit < self._weights.trained_context else ".")
+            )
+        job = Job(
+            request, prompt, None if request.schema is None else Grammar.of(request.schema, self._weights)
+        )
+        with self._lock:
+            self._waiting.append(job)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, name="ablate-llama", daemon=False).start()
+        return job.future
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                self._running = bool(self._waiting or self._branches) and threading.main_thread().is_alive()
+                if not self._running:
+                    return
+            try:
+                self._admit()
+                if self._branches:
+                    self._step()
+            except Exception as error:
+                for job in [branch.job for branch in self._branches] or [self._waiting[0]]:
+                    job.fail(error)
+                self._branches = []
+            if not self._branches:
+                self._clear()
+
+    def _clear(self) -> None:
+        self._context.clear()
+        self._branches: list[Branch] = []
+        self._free = list(range(WIDTH))
+        self._used = 0
+
+    def _admit(self) -> None:
+        """Start waiting requests, in order, while the batch has room for their longest possible answers."""
+        while self._waiting:
+            job = self._waiting[0]
+            wanted = job.request.k - job.started
+            if job.future.done() or not wanted:
+                self._waiting.popleft()
+                continue
+            promised = sum(len(b.dice) * (b.job.request.max_tokens - b.length) for b in self._branches)
+            room = self._cells - self._used - promised - len(job.prompt)
+            count = min(
+                wanted, room // job.request.max_tokens, WIDTH - sum(len(b.dice) for b in self._branches)
+            )
+            if count < wanted and self._branches:
+                return
+            branch = job.start(count, self._free.pop())
+            self._branches.append(branch)
+            self._reader.read(job.prompt[:-1], branch.sequence, self._cells - self._used)
+            self._used += len(job.prompt) - 1
+
+    def _step(self) -> None:
+        """Add a token to every branch."""
+        branches, width = self._branches, len(self._branches)
+        # With some formats and CPUs, a few rows take longer together than one at a time.
+        singly = self._widths[0] == 1 < width < 8 and self._seconds.get(width, 0) > width * self._seconds[1]
+        grown = []
+        for group in [[branch] for branch in branches] if singly else [branches]:
+            rows = [(branch.token, branch.position, branch.sequence) for branch in group]
+            padded = next(allowed for allowed in self._widths if allowed >= len(rows))
+            self._decode(rows, padded, hidden=any(b.job.request.embed for b in branches))
+            self._used += len(group)
+            for row, branch in enumerate(group):
+                grown += self._grow(branch, row)
+        self._branches = grown
+
+    def _grow(self, branch: Branch, row: int) -> list[Branch]:
+        hidden = self._context.hidden(row) if branch.job.request.embed else None
+        try:
+            children = branch.grow(self._context.logits(row), hidden, self._weights)
+        except Exception as error:
+            branch.job.fail(error)
+            children = []
+        if branch.job.future.done() or not children:
+            self._context.fork(branch.sequence, _FINISHED)
+            self._context.remove(branch.sequence)
+            self._free.append(branch.sequence)
+            return []
+        forks = [replace(child, sequence=self._free.pop()) for child in children[1:]]
+        for fork in forks:
+            self._context.fork(branch.sequence, fork.sequence)
+        return [children[0], *forks]
+
+    def _decode(self, rows: list[Row], width: int, *, hidden: bool = False) -> None:
+        spare = self._free[: max(0, width - len(rows))]
+        rows = rows + [(_FILLER, 0, sequence) for sequence in spare]
+        started = time.perf_counter()
+        self._context.decode(rows, logits=True, hidden=hidden)
+        self._seconds[len(rows)] = min(time.perf_counter() - started, self._seconds.get(len(rows), math.inf))
+        for sequence in spare:  # Their cells lie last, so freeing them leaves no gap.
+            self._context.remove(sequence)
+
+    def _find_widths(self) -> range:
+        """Hidden states are compared too: they show differences that logits mostly round away."""
+
+        def results_at(width: int) -> list[bytes]:
+            results = []
+            for position in range(2):
+                fillers = [(_FILLER, position, sequence) for sequence in range(width - 1)]
+                self._decode([*fillers, (_FILLER + position, position, _FINISHED)], width, hidden=True)
+                results += [self._context.hidden(-1).tobytes(), self._context.logits(-1).tobytes()]
+            self._clear()
+            return results
+
+        full = results_at(WIDTH)
+        least = next((width for width in (1, 2, 4, 8, 16) if results_at(width) == full), WIDTH)
+        ragged_differs = least >= _TILE or results_at(_TILE + 1) != full
+        return range(max(least, _TILE), WIDTH + 1, _TILE) if ragged_differs else range(least, WIDTH + 1)

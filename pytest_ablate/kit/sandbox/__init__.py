@@ -1,0 +1,1 @@
+"""Runs generated Python away from the network and the user's files."""
