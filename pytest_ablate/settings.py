@@ -1,4 +1,4 @@
-"""The project's settings: `[tool.ablate]` in pyproject.toml, under whatever pytest's ini keys and options override."""
+"""The project's settings: `[tool.ablate]` in pyproject.toml, which pytest's ini keys and options override."""
 
 from __future__ import annotations
 
@@ -52,14 +52,18 @@ def find_root(start: Path) -> Path:
 
 
 def load_settings(root: Path, overrides: Mapping[str, tuple[Any, str]] | None = None) -> Settings:
-    """Read the settings, with absolute paths. `overrides` maps a name to its value and where that was given."""
+    """Read the settings, with absolute paths. `overrides` gives a name's value and where it was given."""
     project = find_root(root)
     file = project / "pyproject.toml"
     given = {name: (value, f"{file}: [tool.ablate] {name}") for name, value in _table(file).items()}
     given.update(overrides or {})
     values = {name: _checked(name, *value) for name, value in given.items()}
     settings = Settings(**values)
-    return dataclasses.replace(settings, dir=project / settings.dir, ledger=project / settings.ledger)
+    is_file = settings.model is not None and (project / settings.model).exists()  # or else a hub name
+    model = str(project / str(settings.model)) if is_file else settings.model
+    return dataclasses.replace(
+        settings, dir=project / settings.dir, ledger=project / settings.ledger, model=model
+    )
 
 
 def _table(file: Path) -> dict[str, Any]:

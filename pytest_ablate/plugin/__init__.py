@@ -1,1 +1,69 @@
-"""The pytest plugin."""
+"""The entry point. It loads in every pytest run, so it imports the rest only under `--ablate`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.arguments import add_arguments, is_on
+
+if TYPE_CHECKING:
+    from pytest_ablate.project import Reads
+
+_READS: pytest.StashKey[Reads] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_arguments(parser)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if is_on(early_config.known_args_namespace):
+        _reads(early_config)  # before any conftest.py reads a prompt
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    if (config.option.ablate_dry_run or config.option.ablate_freeze) and hasattr(
+        config.option, "numprocesses"
+    ):
+        config.option.numprocesses = 0  # no trial runs, so start no worker
+    return (yield)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "ablate: a task, gate or audit of a study; they run under --ablate")
+    if is_on(config.option):
+        from pytest_ablate.plugin.start import start
+
+        start(config, _reads(config))
+    else:
+        from pytest_ablate.plugin.idle import Idle
+
+        config.pluginmanager.register(Idle(), "ablate-idle")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """Show a mistake in a declaration or a case file as its message alone."""
+    report = yield
+    excinfo = getattr(getattr(report, "call", None), "excinfo", None)
+    if report.failed and excinfo and isinstance(excinfo.value, InputError):
+        lines = [entry.lineno + 1 for entry in excinfo.traceback if entry.path == collector.path]
+        report.longrepr = (f"{collector.path.name}:{lines[-1]}: " if lines else "") + str(excinfo.value)
+    return report
+
+
+def _reads(config: pytest.Config) -> Reads:
+    if _READS not in config.stash:
+        from pytest_ablate.project import Reads
+
+        config.stash[_READS] = Reads()
+        config.add_cleanup(config.stash[_READS].stop)
+    return config.stash[_READS]

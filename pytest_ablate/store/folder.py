@@ -1,11 +1,12 @@
 """One run's folder.
 
-While the run is unfinished, its trials are the journal plus any parts that it adopted (shards, the incumbent).
+An unfinished run's trials are the journal plus any parts that it adopted (shards, the incumbent).
 Sealing writes them all to trials.parquet, and a finished run keeps that file alone.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,14 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pytest_ablate.store import lines
 from pytest_ablate.store.files import replacing, sha256
 from pytest_ablate.store.journal import Journal
 from pytest_ablate.store.manifest import read_manifest, verified, write_manifest
-from pytest_ablate.store.run import FORMAT, METRIC, TRIALS, Manifest, Run
+from pytest_ablate.store.run import FORMAT, METRIC, TRIALS, WRITTEN, Manifest, Run
 
 CASES_FILE = "cases.arrow"
 TRIALS_FILE = "trials.parquet"
 JOURNAL_FILE = "journal.jsonl"
+_READS_FILE = "reads.jsonl"
 SETTLED = ("ok", "zeroed", "excluded")
 """The statuses of trials that a resumed run does not repeat."""
 
@@ -32,11 +35,15 @@ _LABELS = ["study", "task", "case", "group", "capability"]
 class RunFolder:
     def __init__(self, path: Path, manifest: Manifest, cases: pa.Table, files: dict[str, str]) -> None:
         self.path = path
-        self.manifest = manifest
         self.cases = cases
         self._files = files
         unfinished = not manifest.finished and (path / JOURNAL_FILE).exists()
         self.journal = Journal(path / JOURNAL_FILE) if unfinished else None
+        self._reads = Journal(path / _READS_FILE) if unfinished else None
+        self.sources = dict(manifest.sources)
+        for read in self._reads.records() if self._reads else ():
+            self.sources[read["name"]] = read["hash"]
+        self.manifest = dataclasses.replace(manifest, sources=dict(self.sources))
         parts = [name for name in files if name.endswith(".part")] if unfinished else [TRIALS_FILE]
         self._parts = [verified(path, name, files) for name in parts]
 
@@ -46,6 +53,7 @@ class RunFolder:
         with pa.ipc.new_file(path / CASES_FILE, cases.schema, options=options) as writer:
             writer.write_table(cases)
         (path / JOURNAL_FILE).touch()
+        (path / _READS_FILE).touch()
         folder = cls(path, manifest, cases, {CASES_FILE: sha256(path / CASES_FILE)})
         folder.save(manifest)
         return folder
@@ -57,15 +65,25 @@ class RunFolder:
             return cls(path, manifest, pa.ipc.open_file(file).read_all(), files)
 
     def save(self, manifest: Manifest) -> None:
-        self.manifest = manifest
-        write_manifest(self.path, manifest, self._files)
+        self.manifest = dataclasses.replace(manifest, sources=dict(self.sources))
+        write_manifest(self.path, self.manifest, self._files)
 
-    def adopt(self, tables: Iterable[pa.Table], metrics: Sequence[str]) -> None:
-        """Take in trials that ran elsewhere. `metrics` names their metric columns."""
-        part = self.path / f"adopted-{len(self._parts)}.part"
+    def note_source(self, name: str, digest: str) -> None:
+        """Record a project file as it was when first read, unless the run itself writes it."""
+        known = self.sources.get(name)
+        if self._reads and known != digest and (known is None or digest == WRITTEN):
+            self.sources[name] = digest
+            self._reads.append(lines.encode({"name": name, "hash": digest}))
+
+    def adopt(self, name: str, tables: Iterable[pa.Table], metrics: Sequence[str]) -> None:
+        """Take in trials that ran elsewhere, in place of any earlier part of this name."""
+        part = self.path / f"{name}.part"
         self._write(part, tables, _schema(metrics))
-        self._parts.append(part)
+        self._parts = sorted({*self._parts, part})
         self.save(self.manifest)
+
+    def is_empty(self) -> bool:
+        return not self._parts and not (self.journal and self.journal.size)
 
     def run(self) -> Run:
         trials = self._all()
@@ -96,13 +114,13 @@ class RunFolder:
         self._files = {name: self._files[name] for name in (CASES_FILE, TRIALS_FILE)}
         self.save(manifest)
         self.close()
-        for spare in (*self._parts, self.path / JOURNAL_FILE):
+        for spare in (*self._parts, self.path / JOURNAL_FILE, self.path / _READS_FILE):
             spare.unlink()
-        self.journal, self._parts = None, [self.path / TRIALS_FILE]
+        self.journal, self._reads, self._parts = None, None, [self.path / TRIALS_FILE]
 
     def close(self) -> None:
-        if self.journal:
-            self.journal.close()
+        for journal in filter(None, (self.journal, self._reads)):
+            journal.close()
 
     def _all(self) -> pa.Table:
         empty = pa.Table.from_batches([], TRIALS).drop_columns("output")

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
-from pytest_ablate.store.run import Manifest
+from pytest_ablate.store.run import WRITTEN, Manifest
 
 _CASE_COLUMNS = ["study", "task", "case", "hash", "group", "capability"]
 
 
 def differences(old: Manifest, old_cases: pa.Table, new: Manifest, new_cases: pa.Table) -> list[str]:
     """What changed, in words. Source files count only where both runs recorded them."""
-    changed = [path for path, digest in old.sources.items() if new.sources.get(path, digest) != digest]
+    versions = {path: {digest, new.sources.get(path, digest)} for path, digest in old.sources.items()}
+    changed = [path for path, digests in versions.items() if len(digests) > 1 and WRITTEN not in digests]
     return [
         *_plans(old, new),
         *_cases(old_cases.select(_CASE_COLUMNS), new_cases.select(_CASE_COLUMNS)),

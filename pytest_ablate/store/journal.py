@@ -7,7 +7,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import orjson
 import pyarrow as pa
 import pyarrow.json
 
@@ -40,7 +42,7 @@ class Journal:
                     self.size += len(line)
                 elif line.endswith(b"\n"):
                     raise InputError(
-                        f"{path}, line {number}: the trial fails its checksum, so the journal is damaged. "
+                        f"{path}, line {number}: it fails its checksum, so the journal is damaged. "
                         "Delete that line and resume the run, or run the study afresh."
                     )
 
@@ -58,6 +60,10 @@ class Journal:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as file:
+            yield from map(orjson.loads, file.read(self.size).splitlines())
 
     def tables(self, *, outputs: bool) -> Iterator[pa.Table]:
         """The trials so far, in order and in pieces of bounded size."""

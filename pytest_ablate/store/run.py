@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +12,8 @@ from pytest_ablate.study.plan import Round, StudyPlan
 FORMAT = 1
 METRIC = "metric_"
 """Each logged metric is one more float column of the trials, under this prefix. Null means not logged."""
+WRITTEN = "written"
+"""In place of a source file's hash: the run writes that file, so it is an output and may change."""
 
 CASES = pa.schema(
     [
@@ -84,6 +86,9 @@ class Manifest:
 
     def state(self, study: str) -> StudyState:
         return self.states.get(study, StudyState())
+
+    def with_state(self, study: str, state: StudyState) -> Manifest:
+        return replace(self, states={**self.states, study: state})
 
 
 @dataclass(frozen=True)

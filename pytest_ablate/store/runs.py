@@ -23,14 +23,18 @@ def new_folder(directory: Path) -> Path:
     folder = directory / "runs" / f"{stamp}-{os.urandom(2).hex()}"
     folder.mkdir(parents=True)
     ignore = (directory if ours else folder.parent) / ".gitignore"
-    if not (directory / ".gitignore").exists() or not ours and not ignore.exists():
+    if not (directory / ".gitignore").exists() or not (ours or ignore.exists()):
         ignore.write_text("*\n")
     return folder
 
 
+def lock_of(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
+
+
 def claim(folder: Path) -> filelock.BaseFileLock | None:
     """Lock a run for writing, or return None if a live session holds it. A killed one holds nothing."""
-    lock = filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
+    lock = lock_of(folder)
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -60,7 +64,9 @@ def open_run(path: Path) -> Run:
     """A run folder, a folder of shards, or the newest run in a folder that was not narrowed."""
     folders = find_runs(path)
     if not folders:
-        raise InputError(f"{path} holds no stored run. `pytest --ablate` stores one, and `ablate runs` lists them.")
+        raise InputError(
+            f"{path} holds no stored run. `pytest --ablate` stores one, and `ablate runs` lists them."
+        )
     for folder in folders:
         manifest, _ = read_manifest(folder)
         if manifest.shard:

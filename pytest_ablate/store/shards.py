@@ -17,7 +17,7 @@ from pytest_ablate.store.run import Run
 
 def open_shards(folders: Sequence[Path]) -> list[RunFolder]:
     """One whole set of shards from among these runs, in order; anything else is refused by name."""
-    labelled = sorted((shard, path) for path in folders if (shard := read_manifest(path)[0].shard))
+    labelled = sorted((place, path) for path in folders if (place := read_manifest(path)[0].shard))
     if not labelled:
         raise InputError(f"none of these runs is a shard: {some(map(str, folders)) or 'none was found'}")
     shards: dict[int, RunFolder] = {}

@@ -195,7 +195,9 @@ class Study:
     def _estimate(self, value: Any, what: str) -> float | Mapping[str, float] | None:
         figures = value.values() if isinstance(value, Mapping) else () if value is None else (value,)
         if not all(isinstance(figure, int | float) and 0 <= figure < math.inf for figure in figures):
-            raise self.error(f"{what} is a number for one trial, or a dict of them by strategy; got {value!r}")
+            raise self.error(
+                f"{what} is a number for one trial, or a dict of them by strategy; got {value!r}"
+            )
         estimate: float | Mapping[str, float] | None = value
         return estimate
 
@@ -212,7 +214,7 @@ def _is_test_function(value: object) -> bool:
         return False
     parameters = inspect.signature(value).parameters.values()
     needs_arguments = any(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
-    return needs_arguments or value.__name__.startswith("test_") and _is_being_decorated(value)
+    return needs_arguments or (value.__name__.startswith("test_") and _is_being_decorated(value))
 
 
 def _is_being_decorated(function: Callable[..., Any]) -> bool:

@@ -21,8 +21,6 @@ OnError: TypeAlias = ErrorMode | Mapping[Any, ErrorMode]
 DECLARED = "__ablate__"
 """The attribute of a test function that holds its `Task`, `CustomGate` or audit."""
 
-_COMMON = ("case", "seed", "rng", "trial")
-
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -70,7 +68,9 @@ class Task:
     @functools.cached_property
     def wants(self) -> tuple[str, ...]:
         """The arguments that the runner supplies. All others are pytest's to fill."""
-        supplied = (*_COMMON, *(("baseline", "candidate") if self.pairwise else ("strategy",)))
+        supplied = {"seed", "rng", "trial", *(("baseline", "candidate") if self.pairwise else ("strategy",))}
+        if self.cases is not None or self.pairwise:
+            supplied.add("case")
         return tuple(name for name in inspect.signature(self.function).parameters if name in supplied)
 
     @functools.cached_property

@@ -9,7 +9,10 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,7 @@ class Trial:
     extra_seconds = 0.0
     unspent = 0.0
     touched: frozenset[str] = frozenset()
+    returned: Any = None
     _calls = 0
     _folder: tempfile.TemporaryDirectory[str] | None = None
 
@@ -57,7 +61,7 @@ class Trial:
         self.seed = seed
         self.metrics: dict[str, float] = {}
 
-    def log(self, **metrics: SupportsFloat | None) -> None:
+    def log(self, /, **metrics: SupportsFloat | None) -> None:
         """Record metrics. Counters (see `is_counter`) add up; any other keeps its last value."""
         for name, value in metrics.items():
             if value is not None:
@@ -89,7 +93,12 @@ class Trial:
         self._calls += 1
         return self.entropy(self._calls) % 2**31
 
-    def entropy(self, position: int = 0) -> int:
+    def rng(self) -> Generator:
+        from numpy.random import PCG64, Generator
+
+        return Generator(PCG64(self.entropy(0)))
+
+    def entropy(self, position: int) -> int:
         key = f"{self.case_id}\0{self.seed}\0{position}".encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
 

@@ -1,0 +1,249 @@
+"""Collection: test functions become a study's items, and the studies become plans."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.gates import ClosingItem, CustomGateItem, GateItem, PromoteItem, pair_labels
+from pytest_ablate.plugin.items import StudyItem
+from pytest_ablate.plugin.layout import Layout
+from pytest_ablate.plugin.narrowing import files_left_out
+from pytest_ablate.plugin.trials import TrialItem
+from pytest_ablate.session.options import Options
+from pytest_ablate.settings import Settings
+from pytest_ablate.study.blocks import Block, shard_cases
+from pytest_ablate.study.planning import PlannedStudy, PlannedTask, require_candidate
+from pytest_ablate.study.study import Study
+from pytest_ablate.study.tasks import DECLARED, CustomGate, Task
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, options: Options) -> None:
+        self.config = config
+        self.options = options
+        self.layout = Layout(config, options)
+        self.studies: list[PlannedStudy] = []
+        """Those with an item selected, by name, once collection has ended."""
+        self.narrowed: dict[str, str] = {}
+        self.unselected: list[str] = []
+        self.bases: dict[PlannedTask, pytest.Function] = {}
+        self.failed = False
+        self._seen: dict[str, Study] = {}
+        self._planned: dict[Study, PlannedStudy] = {}
+        self._first_task: dict[Study, str] = {}
+        self._collected: set[object] = set()
+        self._imported: set[Path] = set()
+        self._closing: dict[Study, set[str]] = defaultdict(set)
+        self._custom_gates: dict[Study, list[str]] = defaultdict(list)
+
+    @pytest.fixture(scope="session")
+    def ablate_settings(self) -> Settings:
+        """The session's settings, with ini keys and options applied."""
+        return self.options.settings
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        self.failed |= report.failed
+        if isinstance(collector, pytest.Module) and report.passed and "_obj" in vars(collector):
+            self._imported.add(collector.path)
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_pycollect_makeitem(self, obj: object) -> Generator[None, Any, Any]:
+        made = yield
+        if type(obj) is Study:
+            self._meet(obj)
+        bases: list[Any] = [made] if isinstance(made, pytest.Item) else made if isinstance(made, list) else []
+        declared = bases and getattr(getattr(bases[0], "obj", None), DECLARED, None)
+        if not isinstance(declared, Task | CustomGate):
+            return made
+        self._collected.add(declared)
+        if not self._meet(declared.study):
+            return []
+        if declared.study not in self._planned:
+            self._planned[declared.study] = PlannedStudy(declared.study, self.options.settings)
+        expand = self._task_items if isinstance(declared, Task) else self._custom_gate_items
+        items = [item for base in bases for item in expand(base, declared, self._planned[declared.study])]
+        self._closing[declared.study].update(item.nodeid for item in items if isinstance(item, ClosingItem))
+        return items
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        """After every other plugin has had its say on selection and order."""
+        yield
+        if self.failed:
+            self._leave_out(items, [item for item in items if isinstance(item, StudyItem)])
+            return
+        try:
+            self._plan(items)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
+        options = self.options
+        if options.cases:
+            self._leave_out(items, [item for item in items if not isinstance(item, TrialItem)])
+        elif options.shard:
+            self._leave_out(items, [item for item in items if isinstance(item, ClosingItem)])
+        elif options.merge:
+            self._leave_out(items, [item for item in items if isinstance(item, TrialItem)])
+        _order(items)
+
+    def _meet(self, study: Study) -> bool:
+        """Note a study, and return whether it is to run."""
+        if (other := self._seen.setdefault(study.name, study)) is not study:
+            raise InputError(
+                f"two studies are named {study.name!r}: in {other.file} and in {study.file}. "
+                "Rename one; or, if they are one study, import its module by the same name everywhere."
+            )
+        return not self.options.studies or study.name in self.options.studies
+
+    def _task_items(self, base: pytest.Function, task: Any, planned: PlannedStudy) -> Iterator[StudyItem]:
+        callspec = getattr(base, "callspec", None)
+        function = ".".join(node.name for node in base.listchain() if isinstance(node, pytest.Class))
+        function = f"{function}.{base.originalname}".lstrip(".")
+        added = planned.add(
+            task, base.path, function, callspec.id if callspec else "", callspec.params if callspec else {}
+        )
+        self.bases[added] = base
+        whole = Block(added, "", shard_cases(added, self.options.shard), added.strategies, planned.plan.seeds)
+        if whole.cases:
+            yield from self.layout.planned_items(base, whole, planned)
+        if self._first_task.setdefault(planned.study, base.nodeid) != base.nodeid:
+            return
+        for pair, label in pair_labels(planned).items() if planned.plan.gates else ():
+            gate = GateItem.beside(base, "gate", f"{planned.name}-{label}", planned)
+            gate.pair = pair
+            yield gate
+        if self.options.promote:
+            yield PromoteItem.beside(base, "promote", planned.name, planned)
+
+    def _custom_gate_items(
+        self, base: pytest.Function, gate: Any, planned: PlannedStudy
+    ) -> Iterator[StudyItem]:
+        require_candidate(planned.study, planned.plan)
+        taken = self._custom_gates[planned.study]
+        name = f"{base.path.name}::{base.name}" if base.name in taken else base.name
+        taken.append(name)
+        for pair, label in pair_labels(planned).items():
+            item = CustomGateItem.variant_of(base, label, planned)
+            item.pair, item.gate = pair, name
+            yield item
+
+    def _plan(self, items: Sequence[pytest.Item]) -> None:
+        for name in self.options.studies:
+            if name not in self._seen:
+                close = "".join(
+                    f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, self._seen, 1)
+                )
+                raise InputError(
+                    f"--ablate-study: no study is named {name!r}.{close} "
+                    f"Collected: {', '.join(self._seen) or 'none'}."
+                )
+        selected: dict[Study, list[StudyItem]] = defaultdict(list)
+        for item in items:
+            if isinstance(item, TrialItem) or (isinstance(item, StudyItem) and not self.options.cases):
+                selected[item.planned.study].append(item)
+        row = 0
+        for name, study in sorted(self._seen.items()):
+            planned = self._planned.get(study)
+            if not self._meet(study):
+                continue
+            if planned and planned.tasks and (selected[study] or self.options.shard):
+                row = planned.finish(row, self._custom_gates[study], early_stop=self.options.early_stop)
+                self._allow_early_stop(planned)
+                self.studies.append(planned)
+                if why := self._why_narrowed(planned, selected[study]):
+                    self.narrowed[name] = f"the run was narrowed: {why}"
+            elif selected[study] or not (
+                study.declared or files_left_out(self.config, study, self._imported)
+            ):
+                raise study.error(
+                    "no task of it was collected. Put @study.task on a function in a test file."
+                )
+            else:
+                self.unselected.append(name)
+        if not self.studies and not any(
+            item.get_closest_marker("ablate") for item in items if not isinstance(item, StudyItem)
+        ):
+            raise InputError(self._why_nothing())
+
+    def _allow_early_stop(self, planned: PlannedStudy) -> None:
+        if self.options.early_stop:
+            from pytest_ablate.verdict.early import can_stop_early
+
+            planned.plan = dataclasses.replace(planned.plan, early_stop=can_stop_early(planned.plan))
+
+    def _why_narrowed(self, planned: PlannedStudy, selected: Sequence[StudyItem]) -> str | None:
+        study = planned.study
+        if self.options.cases:
+            return "--ablate-case runs one case."
+        if files := files_left_out(self.config, study, self._imported):
+            more = f" and {len(files) - 3} more" if len(files) > 3 else ""
+            return (
+                f"{', '.join(files[:3])}{more} in the folder of {study.file.name} was left out or skipped, "
+                "and may hold tasks. Run the whole folder, or move the study to a folder of its own."
+            )
+        if lost := [each.function.__name__ for each in study.declared if each not in self._collected]:
+            return f"{lost[0]} was declared and not collected. Is its name used twice, or was it left out?"
+        have: Counter[PlannedTask] = Counter()
+        for item in {item.nodeid: item for item in selected if isinstance(item, TrialItem)}.values():
+            have[item.block.task] += item.block.size()
+        owed = {
+            task: len(shard_cases(task, self.options.shard)) * len(task.strategies) * len(planned.plan.seeds)
+            for task in planned.tasks.values()
+        }
+        if any(have[task] < count for task, count in owed.items()):
+            return f"{have.total():,} of its {sum(owed.values()):,} trials were selected."
+        if absent := sorted(self._closing[study] - {item.nodeid for item in selected}):
+            return f"{absent[0].partition('::')[2]} was not selected."
+        return None
+
+    def _why_nothing(self) -> str:
+        ids = [i for p in self._planned.values() for task in p.tasks.values() for i in task.cases.ids]
+        if self.options.cases and ids:
+            wanted = self.options.cases[0]
+            close = difflib.get_close_matches(wanted, ids[:10_000], 1) or ids[:1]
+            return f"--ablate-case: no selected task has the case {wanted!r}. Did you mean {close[0]!r}?"
+        if self.unselected:
+            return f"--ablate selected no task of {', '.join(self.unselected)}, so nothing would be judged."
+        return "--ablate collected no task. Check the paths given, or write a first study with `ablate init`."
+
+    def _leave_out(self, items: list[pytest.Item], unwanted: Sequence[pytest.Item]) -> None:
+        self.config.hook.pytest_deselected(items=unwanted)
+        gone = set(unwanted)
+        items[:] = [item for item in items if item not in gone]
+
+
+def _order(items: list[pytest.Item]) -> None:
+    """Gates go last. Trials go look by look under early stopping, and strategy by strategy if exclusive."""
+    items.sort(key=lambda item: (item.planned.name, item.order) if isinstance(item, ClosingItem) else ("", 0))
+    places: dict[PlannedStudy, list[int]] = defaultdict(list)
+    for place, item in enumerate(items):
+        if isinstance(item, TrialItem) and (item.planned.plan.early_stop or item.planned.study.exclusive):
+            places[item.planned].append(place)
+    for own in places.values():
+        for place, item in zip(own, sorted((items[place] for place in own), key=turn), strict=True):
+            items[place] = item
+
+
+def turn(item: Any) -> tuple[int, int, int]:
+    block, plan = item.block, item.planned.plan
+    look = block.look or (1 if block.part else block.task.looks[block.cases[0]])
+    if not item.planned.study.exclusive:
+        return look, 0, 0
+    name = block.strategies[0]
+    return (
+        look if plan.early_stop else 0,
+        plan.strategies.index(name),
+        block.seeds[0] * (name in plan.per_seed),
+    )

@@ -1,0 +1,180 @@
+"""The process that owns the session: it opens the run, closes each study with its gates, and reports."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import pytest
+
+from pytest_ablate.plugin.collection import Collection, turn
+from pytest_ablate.plugin.gates import SESSION, ClosingItem, PromoteItem
+from pytest_ablate.plugin.items import StudyItem
+from pytest_ablate.plugin.progress import Progress
+from pytest_ablate.plugin.start import usage_errors
+from pytest_ablate.plugin.summary import Summary
+from pytest_ablate.plugin.trials import BENCH, Bench, TrialItem, not_inputs
+from pytest_ablate.project import Project, Reads
+from pytest_ablate.session.session import Session
+from pytest_ablate.study.blocks import Block
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, collection: Collection, reads: Reads) -> None:
+        self.config = config
+        self.collection = collection
+        self.options = collection.options
+        self.run: Session | None = None
+        self._reads = reads
+        self._summary = Summary(config, collection)
+        self._progress = Progress(config)
+        self._closed: set[str] = set()
+        """The studies that have had all their trials, whatever happens to the session now."""
+        self._pause: pytest.Item | None = None
+        config.pluginmanager.register(self._summary, "ablate-summary")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Innermost, so that a plugin such as pytest-cov sees the gates run inside its own loop."""
+        option, items = self.config.option, session.items
+        if option.collectonly:
+            return (yield)
+        if self.collection.failed and not option.continue_on_collection_errors:
+            raise session.Interrupted(
+                f"{session.testsfailed} error{'s' * (session.testsfailed > 1)} during collection"
+            )
+        if self.options.dry_run or self.options.freeze:
+            with usage_errors():
+                self._summary.without_running(items)
+            items.clear()
+            return (yield)
+        closing = [item for item in items if isinstance(item, ClosingItem)]
+        trials = [item for item in items if isinstance(item, TrialItem)]
+        items[:] = [item for item in items if not isinstance(item, ClosingItem)]
+        if not self.collection.studies or option.setuponly:
+            self.opened()
+            return (yield)
+        self._pause = _Pause.among([*trials, *closing], session) if closing else None
+        with usage_errors():
+            self.run = run = self._open([item.block for item in trials])
+        try:
+            with (
+                _sigterm_as_interrupt(),
+                self._progress.showing(run.desk, sum(i.block.size() for i in trials)),
+            ):
+                self.opened()
+                yield from self.run_planned(session)
+                run.take_looks()
+                self._close_studies(run, closing, session)
+        except BaseException as error:
+            for name in run.studies.keys() - self._closed:
+                run.fault(name, _cut_short(error))
+            raise
+        finally:
+            if not self._summary.conclude(run, closing) and not session.testsfailed:
+                session.testsfailed = 1
+        return True
+
+    def opened(self) -> None:
+        """The run is open, and trials may start."""
+
+    def run_planned(self, session: pytest.Session) -> Generator[None, object, None]:
+        """Run the selected tests and trials here, in place of pytest's loop, which would end the fixtures."""
+        items, session.items = session.items, []
+        try:
+            yield
+        finally:
+            session.items = items
+        self._run_items(items, last=self._pause is None)
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self.run and self.run.desk.looks.next:
+            self.run.take_looks()
+
+    def _open(self, blocks: Sequence[Block]) -> Session:
+        collection, project = self.collection, Project(self.options.root)
+        run = Session(
+            collection.studies, collection.narrowed, self.options, project, {"pytest": pytest.__version__}
+        )
+        self._reads.report(project, not_inputs(self.config, self.options), run.desk.note_source)
+        self.config.stash[SESSION] = run
+        self.config.stash[BENCH] = Bench(self.options, lambda: run.desk)
+        self.config.pluginmanager.register(self.config.stash[BENCH], "ablate-bench")
+        run.begin(blocks)
+        return run
+
+    def _close_studies(self, run: Session, closing: Sequence[ClosingItem], session: pytest.Session) -> None:
+        for name, planned in run.studies.items():
+            own = [item for item in closing if item.planned is planned]
+            gates = [item for item in own if not isinstance(item, PromoteItem)]
+            if own:
+                self._run_rounds(run.top_ups(name), own[0], session)
+            self._closed.add(name)
+            self._run_items(gates, last=gates[-1:] == closing[-1:])
+            for item in own[len(gates) :]:
+                self._run_rounds(run.promotion_rounds(name), item, session)
+                self._run_items([item], last=item is closing[-1])
+
+    def _run_rounds(self, rounds: Iterable[list[Block]], beside: StudyItem, session: pytest.Session) -> None:
+        layout, bases = self.collection.layout, self.collection.bases
+        for blocks in rounds:
+            items = [item for b in blocks for item in layout.round_items(bases[b.task], b, beside.planned)]
+            if beside.planned.study.exclusive:
+                items.sort(key=lambda item: turn(item)[1:])
+            session.testscollected += len(items)
+            self._progress.total += sum(block.size() for block in blocks)
+            self._run_items(items, last=False)
+
+    def _run_items(self, items: Sequence[pytest.Item], *, last: bool) -> None:
+        for item, following in zip(items, [*items[1:], None if last else self._pause], strict=False):
+            self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            if item.session.shouldfail:
+                raise item.session.Failed(item.session.shouldfail)
+            if item.session.shouldstop:
+                raise item.session.Interrupted(item.session.shouldstop)
+
+
+class _Pause(pytest.Item):
+    """Stands for the next item while that is unknown, to keep alive the fixtures that items share."""
+
+    @classmethod
+    def among(cls, items: Sequence[pytest.Item], session: pytest.Session) -> _Pause:
+        chains = zip(
+            *(parent.listchain() for parent in {item.parent or session for item in items}), strict=False
+        )
+        shared = [nodes[0] for nodes in chains if len(set(nodes)) == 1]
+        return cls.from_parent(shared[-1], name="ablate-pause")
+
+    def runtest(self) -> None:
+        raise NotImplementedError
+
+
+def _cut_short(error: BaseException) -> str:
+    what = "was interrupted" if isinstance(error, KeyboardInterrupt) else f"ended early ({error!s:.200})"
+    return f"the session {what}. Finish the run with --ablate-resume."
+
+
+@contextlib.contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """CI cancels a job with SIGTERM. Ending as on Ctrl-C seals the run and writes the reports."""
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    )
+    pid = os.getpid()
+
+    def interrupt(number: int, frame: object) -> None:
+        if os.getpid() != pid:  # a task's forked child, which its pool is terminating
+            os._exit(128 + number)
+        raise KeyboardInterrupt("SIGTERM")
+
+    if ours:
+        signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,114 @@
+"""The items that close a study: its gates, custom gates and promotion. They run on the controller."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Self
+
+import pytest
+from _pytest.fixtures import FuncFixtureInfo
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.items import StudyItem
+from pytest_ablate.study.planning import PlannedStudy
+
+if TYPE_CHECKING:
+    from pytest_ablate.session.session import Session
+    from pytest_ablate.verdict.comparison import Comparison
+
+SESSION: pytest.StashKey[Session] = pytest.StashKey()
+
+
+class ClosingItem(StudyItem):
+    order = 0
+
+    @property
+    def run(self) -> Session:
+        return self.config.stash[SESSION]
+
+
+class _Builtin(ClosingItem):
+    """An item with no function of the user's. It stands beside the study's first task, and takes none of
+    the marks and fixtures of that file: a skipped file must not skip its gate."""
+
+    ignored_marks = (*StudyItem.ignored_marks, "skip", "skipif", "timeout", "usefixtures")
+
+    @classmethod
+    def beside(cls, task: pytest.Function, name: str, label: str, planned: PlannedStudy) -> Self:
+        nothing = FuncFixtureInfo(argnames=(), initialnames=(), names_closure=[], name2fixturedefs={})
+        return cls.variant_of(
+            task, label, planned, originalname=name, fixtureinfo=nothing, callobj=lambda: None
+        )
+
+    def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
+        return self.path, 0, self.name
+
+
+class _OfPair(ClosingItem):
+    pair: tuple[str, str]
+
+    def comparison(self) -> Comparison:
+        return self.run.judge(self.planned.name).comparisons[self.planned.plan.pairs.index(self.pair)]
+
+    def excuse(self) -> None:
+        if self.run.excused(self.planned.name):
+            raise pytest.skip.Exception(
+                "--ablate-reason promotes whatever the verdict", _use_item_location=True
+            )
+
+    def refuse(self, comparison: Comparison) -> None:
+        from pytest_ablate.report.text import visible
+
+        self.excuse()
+        heading = f"{comparison.verdict}: {comparison.candidate} against {comparison.baseline}"
+        raise InputError("\n  ".join(map(visible, [heading, *comparison.reasons])))
+
+
+class GateItem(_Builtin, _OfPair):
+    def runtest(self) -> None:
+        comparison = self.comparison()
+        self.user_properties += [("verdict", comparison.verdict), ("delta", comparison.delta)]
+        if comparison.verdict != "pass":
+            self.refuse(comparison)
+
+
+class CustomGateItem(_OfPair):
+    order = 1
+    gate: str
+
+    def runtest(self) -> None:
+        __tracebackhide__ = True
+        comparison = self.comparison()
+        if comparison.verdict == "incomplete":
+            self.refuse(comparison)
+        fixtures = {name: self.funcargs[name] for name in self._fixtureinfo.argnames}
+        try:
+            returned = self.obj(comparison=comparison, **fixtures)
+            if returned is not None and not returned:
+                raise InputError(f"it returned {returned!r}")
+        except (Exception, pytest.fail.Exception) as error:
+            said = str(error).strip().partition("\n")[0]
+            said = (
+                said if isinstance(error, AssertionError | InputError) else f"{type(error).__name__}: {said}"
+            )
+            self.run.custom_gate_ran(
+                self.planned.name, self.pair, self.gate, said or "an assert did not hold"
+            )
+            self.excuse()
+            raise
+        self.run.custom_gate_ran(self.planned.name, self.pair, self.gate, None)
+
+
+class PromoteItem(_Builtin):
+    order = 2
+    said: tuple[str, ...] = ()
+
+    def runtest(self) -> None:
+        self.said = tuple(self.run.promote(self.planned.name))
+
+
+def pair_labels(planned: PlannedStudy) -> dict[tuple[str, str], str]:
+    """The gated pairs, each with its part of an item's name."""
+    pairs = list(filter(planned.plan.is_candidate, planned.plan.pairs))
+    distinct = len({candidate for _, candidate in pairs}) == len(pairs)
+    return {pair: pair[1] if distinct else f"{pair[1]}-vs-{pair[0]}" for pair in pairs}

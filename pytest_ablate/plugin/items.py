@@ -1,0 +1,45 @@
+"""What the study's pytest items have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import _pytest.python
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.study.planning import PlannedStudy
+
+_CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]  # renamed in 9.2
+
+
+class StudyItem(pytest.Function):
+    planned: PlannedStudy
+    ignored_marks: tuple[str, ...] = ("xfail", "flaky")
+
+    @classmethod
+    def variant_of(cls, base: pytest.Function, label: str, planned: PlannedStudy, **overrides: Any) -> Self:
+        """`base` with one more parameter id. Without a real callspec, `--lf` would not find it again."""
+        own = getattr(base, "callspec", None) or _CallSpec()
+        if "callobj" in overrides:
+            own = _CallSpec()
+        callspec = dataclasses.replace(own, _idlist=(*own._idlist, label))
+        arguments = {"originalname": base.originalname, "fixtureinfo": base._fixtureinfo, **overrides}
+        name = f"{arguments['originalname']}[{callspec.id}]"
+        item = cls.from_parent(base.parent, name=name, callspec=callspec, **arguments)
+        item.planned = planned
+        item.add_marker(pytest.mark.ablate)
+        return item
+
+    def iter_markers_with_node(self, name: str | None = None) -> Iterator[tuple[Any, pytest.Mark]]:
+        """A low score fails no item, so nothing is left to expect or to retry."""
+        return (
+            found for found in super().iter_markers_with_node(name) if found[1].name not in self.ignored_marks
+        )
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
+        if isinstance(excinfo.value, InputError):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo)

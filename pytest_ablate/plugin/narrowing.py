@@ -1,0 +1,35 @@
+"""Whether pytest was told to leave out part of a study, which then cannot pass."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import pytest
+from _pytest.pathlib import fnmatch_ex
+
+from pytest_ablate.study.study import Study
+
+
+def files_left_out(config: pytest.Config, study: Study, imported: Collection[Path]) -> list[str]:
+    """Tasks register on import, so a test file that was not imported may hold some."""
+    if study.file in imported:
+        return []  # a study defined in a test file has its tasks there
+    home = study.file.parent
+    seen = {path.resolve() for path in imported}
+    return [
+        path.relative_to(home).as_posix() for path in _test_files(config, home) if path.resolve() not in seen
+    ]
+
+
+def _test_files(config: pytest.Config, home: Path) -> Iterator[Path]:
+    patterns, closed = config.getini("python_files"), [*config.getini("norecursedirs"), "__pycache__"]
+    for folder, folders, files in os.walk(home):
+        if "pyvenv.cfg" in files or "conda-meta" in folders:
+            folders.clear()
+            continue
+        folders[:] = sorted(f for f in folders if not any(fnmatch_ex(p, Path(folder, f)) for p in closed))
+        for path in (Path(folder, name) for name in sorted(files) if name.endswith(".py")):
+            if any(fnmatch_ex(pattern, path) for pattern in patterns):
+                yield path

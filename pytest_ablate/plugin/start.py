@@ -1,0 +1,118 @@
+"""Under `--ablate`: read the options, and register the plugins for this process's role."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_ablate import settings
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin import timers
+from pytest_ablate.plugin.arguments import INI
+from pytest_ablate.plugin.collection import Collection
+from pytest_ablate.project import Reads
+from pytest_ablate.session.options import Options
+from pytest_ablate.study.gates import parse_gates
+
+_CLASHES = (
+    ("shard", "merge", "shards run first, and are merged in a later session"),
+    ("shard", "early_stop", "no shard sees enough of the study to stop it"),
+    ("merge", "early_stop", "the shards have already run"),
+    ("shard", "promote", "promote when you merge"),
+    ("promote", "early_stop", "the ledger needs a score for every case"),
+)
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def start(config: pytest.Config, reads: Reads) -> None:
+    with usage_errors():
+        options = _options(config)
+    settings.active.append(options.settings)
+    config.add_cleanup(lambda: settings.active.remove(options.settings))
+    collection = Collection(config, options)
+    config.pluginmanager.register(collection, "ablate-collection")
+    config.pluginmanager.register(timers, "ablate-timers")
+    if hasattr(config, "workerinput"):
+        from pytest_ablate.plugin.worker import Worker
+
+        config.pluginmanager.register(Worker(config, collection, reads), "ablate-worker")
+    else:
+        from pytest_ablate.plugin.controller import Controller
+        from pytest_ablate.plugin.distributed import Distributed
+
+        distributed = config.getoption("dist", "no") != "no" and config.getoption("tx", None)
+        role = Distributed if distributed and not config.option.collectonly else Controller
+        config.pluginmanager.register(role(config, collection, reads), "ablate-controller")
+
+
+def _options(config: pytest.Config) -> Options:
+    option, here = config.option, config.invocation_params.dir
+    for one, other, why in _CLASHES:
+        if getattr(option, f"ablate_{one}") and getattr(option, f"ablate_{other}"):
+            raise InputError(
+                f"--ablate-{one} and --ablate-{other} do not go together: {why}".replace("_", "-")
+            )
+    if option.ablate_reason is not None and not (option.ablate_promote and option.ablate_reason.strip()):
+        raise InputError("--ablate-reason takes some text, and goes with --ablate-promote")
+    # pytest mistakes an option's value for a test path when that path exists, and can then miss the project.
+    root = config.rootpath if config.inipath or option.rootdir else settings.find_root(here)
+    loaded = settings.load_settings(root, _overrides(config))
+    if loaded.gate is not None:
+        parse_gates(loaded.gate)
+    return Options(
+        settings=loaded,
+        root=root,
+        studies=tuple(option.ablate_study or ()),
+        cases=tuple(option.ablate_case or ()),
+        resume=option.ablate_resume,
+        shard=option.ablate_shard and _shard(option.ablate_shard),
+        merge=option.ablate_merge and here / option.ablate_merge,
+        early_stop=option.ablate_early_stop,
+        dry_run=option.ablate_dry_run,
+        freeze=option.ablate_freeze,
+        baseline=option.ablate_baseline and here / option.ablate_baseline,
+        promote=option.ablate_promote,
+        reason=option.ablate_reason,
+    )
+
+
+def _overrides(config: pytest.Config) -> dict[str, tuple[Any, str]]:
+    """Ini keys, and over them the options, each with where it was given."""
+    ini = config.inipath.name if config.inipath else "-o"
+    given: dict[str, tuple[Any, str]] = {}
+    for key in sorted(config._get_unknown_ini_keys()):
+        if key.startswith("ablate_"):  # pytest would only warn
+            given[key.removeprefix("ablate_")] = (None, f"{ini}: {key}")
+    for name in INI:
+        try:
+            sources = [(config.getini(f"ablate_{name}"), f"{ini}: ablate_{name}", config.rootpath)]
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{ini}: ablate_{name}: {error}") from None
+        flag = f"--ablate-{name.replace('_', '-')}"
+        sources.append((config.getoption(flag), flag, config.invocation_params.dir))
+        for value, where, folder in sources:
+            if value is not None:
+                given[name] = (
+                    folder / Path(value).expanduser() if name in ("dir", "ledger") else value,
+                    where,
+                )
+    return given
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--ablate-shard takes I/N, with I from 1 to N, such as 1/4; got {text!r}")
+    return int(match[1]), int(match[2])

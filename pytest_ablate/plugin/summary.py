@@ -1,0 +1,146 @@
+"""The end of a session: its reports, its last lines, and whether it may be green."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.ledger import frozen
+from pytest_ablate.plugin.collection import Collection
+from pytest_ablate.plugin.gates import ClosingItem, PromoteItem
+from pytest_ablate.plugin.trials import TrialItem
+from pytest_ablate.report import terminal
+from pytest_ablate.report.model import build_report
+from pytest_ablate.report.text import visible
+from pytest_ablate.report.write import store_report, write_reports
+from pytest_ablate.runner.budget import dollars, estimates
+from pytest_ablate.session.describe import cases_table, declared
+from pytest_ablate.session.session import Session
+from pytest_ablate.store.run import Run
+from pytest_ablate.verdict.result import StudyResult
+
+
+class Summary:
+    def __init__(self, config: pytest.Config, collection: Collection) -> None:
+        self._config = config
+        self._collection = collection
+        self._options = collection.options
+        self._text: list[str] = []
+
+    def without_running(self, items: Sequence[pytest.Item]) -> None:
+        """A dry run, or the freezing of plans."""
+        options, studies = self._options, self._collection.studies
+        if options.freeze and self._collection.narrowed:
+            raise InputError(
+                f"only a whole study can be frozen, and {min(self._collection.narrowed.values())}"
+            )
+        for planned in studies:
+            if not options.dry_run:
+                self._say(
+                    *frozen.freeze(
+                        options.settings.ledger, planned.plan, cases_table(studies), declared(planned)
+                    )
+                )
+                continue
+            plan = planned.plan
+            blocks = [item.block for item in items if isinstance(item, TrialItem) and item.planned is planned]
+            usual, worst = estimates(planned, blocks, promote=options.promote)
+            gates = ", ".join([*map(str, plan.gates), *plan.custom_gates]) or "none"
+            cases = sum(len(task.cases) for task in planned.tasks.values())
+            self._say(
+                f"{plan.name}: {cases:,} cases × {len(plan.strategies)} strategies × {len(plan.seeds)} "
+                f"seed{'s' * (len(plan.seeds) > 1)}, gate: {gates}",
+                f"  planned:  {usual}",
+                f"  at worst: {worst} (every top-up seed and every retry)",
+            )
+        if options.dry_run:
+            budget = options.settings.budget
+            self._say(
+                "Dry run: nothing ran." + ("" if budget is None else f" The budget is {dollars(budget)}.")
+            )
+
+    def conclude(self, session: Session, closing: Sequence[ClosingItem]) -> bool:
+        """Seal the run and write its reports. Return whether the studies allow a green session.
+
+        Gate items fail by themselves. This is the net under them, should a plugin hide a failure.
+        """
+        run = session.close()
+        if self._options.resume:
+            kept = (
+                f"resumed with {session.desk.kept:,} trials kept"
+                if session.resumed
+                else "nothing to resume: ran afresh"
+            )
+            self._say(f"--ablate-resume: {kept}.")
+        if shard := self._options.shard:
+            faults = [
+                f"{name}: {fault}" for name in session.studies for fault in run.manifest.state(name).faults
+            ]
+            self._say(*faults, f"shard {shard[0]}/{shard[1]}: {len(run.trials):,} trials, not judged.")
+            self._say("Put the shards' folders in one, then: pytest --ablate --ablate-merge FOLDER")
+            self._stored(run)
+            return not faults
+        results = [session.final(name) for name in session.studies]
+        green = self._report(run, session, results)
+        gated = {item.planned.name for item in closing}
+        for result in results:
+            name = result.plan.name
+            if name in gated or name not in self._collection.narrowed:
+                green &= result.passed or session.excused(name)
+            elif result.plan.gates or result.plan.custom_gates:
+                self._say(f"{name}: not judged, because its gates were not selected.")
+            green &= name not in session.desk.faults
+        self._say(*(line for item in closing if isinstance(item, PromoteItem) for line in item.said))
+        self._stored(run)
+        return green
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._collection.unselected and not self._options.cases:
+            self._say(f"not judged, because no task was selected: {', '.join(self._collection.unselected)}")
+        if self._text:
+            terminalreporter.write_sep("=", "ablate")
+            terminalreporter.write_line("\n".join(self._text))
+
+    def _report(self, run: Run, session: Session, results: Sequence[StudyResult]) -> bool:
+        config = self._config
+        report = build_report(run, results, ledger=self._options.settings.ledger, command=self._command())
+        reporter = config.pluginmanager.get_plugin("terminalreporter")
+        width, colour = (reporter._tw.fullwidth, reporter._tw.hasmarkup) if reporter else (80, False)
+        if self._options.cases:
+            ran = set(run.cases["case"].to_pylist())
+            cases = [case for case in self._options.cases if case in ran]
+            self._text += [terminal.render_case(run, case, width=width, colour=colour) for case in cases]
+        else:
+            self._text.append(terminal.render(report, width=width, colour=colour).rstrip("\n"))
+        wanted = {kind: config.getoption(f"ablate_{kind}") for kind in ("json", "md", "html")}
+        paths = {
+            kind: path if path in (None, "-") else config.invocation_params.dir / path
+            for kind, path in wanted.items()
+        }
+        try:
+            write_reports(report, **paths)
+            if run.folder:
+                store_report(report)
+        except (InputError, OSError) as error:
+            self._say(f"a report could not be written: {error}")
+            return False
+        return True
+
+    def _command(self) -> str:
+        """How to collect these studies again: the paths given, less any part that names one item."""
+        given = self._config.args if self._config.args_source is pytest.Config.ArgsSource.ARGS else []
+        return shlex.join(["pytest", "--ablate", *dict.fromkeys(path.partition("::")[0] for path in given)])
+
+    def _stored(self, run: Run) -> None:
+        if run.folder and not self._options.cases:
+            here = self._config.invocation_params.dir
+            place = Path(os.path.relpath(run.folder, here)) if run.folder.is_relative_to(here) else run.folder
+            self._say(f"stored in {place}")
+
+    def _say(self, *lines: str) -> None:
+        self._text += map(visible, lines)

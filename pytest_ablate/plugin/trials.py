@@ -1,0 +1,200 @@
+"""The pytest item of one trial or one pack, and the bench that runs them in this process."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import _pytest.runner
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.items import StudyItem
+from pytest_ablate.plugin.meaning import meaning
+from pytest_ablate.plugin.timers import restarter
+from pytest_ablate.runner import breaker
+from pytest_ablate.runner.engine import Runner
+from pytest_ablate.runner.job import Desk, Failure, Job, Meaning
+from pytest_ablate.runner.records import NoScoreError
+from pytest_ablate.session.options import Options
+from pytest_ablate.study.blocks import Block
+from pytest_ablate.study.code import why_none_is_no_score
+from pytest_ablate.study.planning import PlannedStudy
+
+BENCH: pytest.StashKey[Bench] = pytest.StashKey()
+_MOST_NAMED = 5
+
+
+class TrialItem(StudyItem):
+    base: pytest.Function
+    block: Block
+    next_item: pytest.Item | None = None
+
+    @classmethod
+    def of(cls, base: pytest.Function, block: Block, planned: PlannedStudy) -> TrialItem:
+        item = cls.variant_of(base, block.label, planned)
+        item.base, item.block = base, block
+        return item
+
+    def runtest(self) -> None:
+        self.config.stash[BENCH].run(self)
+
+    def command(self, label: str) -> str:
+        """The command that runs one trial of this item's task again."""
+        name = self.name.removesuffix(f"{self.block.label}]") + f"{label}]"
+        classes = [node.name for node in self.listchain() if isinstance(node, pytest.Class)]
+        path = os.path.relpath(self.path, self.config.invocation_params.dir)
+        return f"pytest --ablate {shlex.quote('::'.join([path, *classes, name]))}"
+
+
+class Bench:
+    """Runs trial items. `place` is this process's index among those that share the work, and their count."""
+
+    def __init__(self, options: Options, desk: Callable[[], Desk], place: tuple[int, int] = (0, 1)) -> None:
+        self._options = options
+        self._desk = desk
+        self._place = place
+        self._runner: Runner | None = None
+
+    @property
+    def runner(self) -> Runner:
+        self._runner = self._runner or Runner(self._desk())
+        return self._runner
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """The stock protocol, ahead of any plugin that would rerun the item."""
+        if isinstance(item, TrialItem):
+            item.next_item = nextitem
+        return _pytest.runner.pytest_runtest_protocol(item, nextitem) if isinstance(item, StudyItem) else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, TrialItem) and call.when == "setup" and call.excinfo:
+            self.runner.refuse(item.block, call.excinfo.value, skipped=report.skipped)
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._runner:
+            self._runner.close()
+
+    def run(self, item: TrialItem) -> None:
+        __tracebackhide__ = True
+        runner, task, name = self.runner, item.block.task.task, item.planned.name
+        debugging = item.config.getoption("usepdb", False)
+        fixtures = {argument: item.funcargs[argument] for argument in item._fixtureinfo.argnames}
+        job = Job(
+            block=item.block,
+            plan=item.planned.plan,
+            # Skip the stand-in, unless a class or an outer decorator stands between it and the function.
+            function=task.function if item.obj.__wrapped__ is task.function and not item.cls else item.obj,
+            fixtures=fixtures,
+            host=_Host(item, [*fixtures.values(), item.instance]),
+            width=self._width(task.concurrency) if item.block.part else 1,
+            timeout=None if debugging else task.timeout,
+            before_each=restarter(item),
+            inspecting=bool(self._options.cases),
+            stop_at_wrong=bool(self._options.cases) and debugging,
+        )
+        before = runner.started
+        if failures := runner.run(job, leave_open=_hands_over(item)):
+            _raise(item, failures, stopped=runner.breaker.tripped(name))
+        if runner.started == before and item.block.size():
+            if why := self._desk().stopped.get(name):
+                raise pytest.skip.Exception(why, _use_item_location=True)
+            if runner.breaker.tripped(name).issuperset(item.block.strategies):
+                raise pytest.skip.Exception(
+                    "its strategy's first trials all failed alike", _use_item_location=True
+                )
+        if item.block.part is None and runner.last_skip:
+            raise runner.last_skip
+
+    def _width(self, concurrency: int | None) -> int:
+        """This process's share of the concurrency, so that more workers put no more load on a provider."""
+        wanted = concurrency or 1
+        total, (index, count) = min(wanted, self._options.settings.max_concurrency or wanted), self._place
+        return max(total // count + (index < total % count), 1)
+
+
+class _Host:
+    def __init__(self, item: TrialItem, owners: Sequence[Any]) -> None:
+        self._item = item
+        self._owners = owners
+        self._function = item.block.task.task.function
+        self._none: list[str | None] = []
+
+    def fixture(self, name: str, strategy: str) -> Any:
+        definitions = self._item.session._fixturemanager.getfixturedefs(name, self._item)
+        if not definitions or definitions[-1].scope != "session":
+            found = f"is {definitions[-1].scope}-scoped" if definitions else "is not a fixture"
+            raise InputError(
+                f"the strategy {strategy!r} asks for {name!r}, which {found}. "
+                'A strategy lives for the session, so it takes `seed` and fixtures with scope="session".'
+            )
+        return self._item._request.getfixturevalue(name)
+
+    def at_session_end(self, finalizer: Callable[[], object]) -> None:
+        self._item.session.addfinalizer(finalizer)
+
+    def meaning(self, error: BaseException, strategies: tuple[Any, ...]) -> Meaning:
+        return meaning(error, self._function, self._owners, strategies)
+
+    def why_none_is_no_score(self) -> str | None:
+        self._none = self._none or [why_none_is_no_score(self._function, self._owners)]
+        return self._none[0]
+
+
+def not_inputs(config: pytest.Config, options: Options) -> list[Path]:
+    """What the session reads for its own sake. A resumed run may have another budget, or a newer ledger."""
+    own = [options.settings.dir, options.settings.ledger, options.merge, options.baseline, config.inipath]
+    return [options.root / "pyproject.toml", *filter(None, own)]
+
+
+def function_fixtures(item: pytest.Function) -> list[str]:
+    """The function-scoped fixtures that the item sets up, less its `parametrize` arguments."""
+    definitions = item._fixtureinfo.name2fixturedefs
+    return [
+        name
+        for name in item.fixturenames
+        if name in definitions
+        and definitions[name][-1].scope == "function"
+        and definitions[name][-1].func.__name__ != "get_direct_param_fixture_func"
+    ]
+
+
+def _hands_over(item: TrialItem) -> bool:
+    """Trials stay in flight into the next pack only if no fixture is torn down under them in between."""
+    following = item.next_item
+    same_task = isinstance(following, TrialItem) and following.block.task is item.block.task
+    return same_task and item.block.part is not None and not function_fixtures(item)
+
+
+def _raise(item: TrialItem, failures: Sequence[Failure], stopped: set[str]) -> None:
+    """Fail the item with the first error that is new. Its traceback is shown once in a process."""
+    __tracebackhide__ = True
+    shown = next((failure for failure in failures if failure.first), None)
+    lead = shown or failures[0]
+    notes = [f"in the trial {lead.label}. To run it alone: {item.command(lead.label)}"]
+    others = [failure for failure in failures if failure is not lead]
+    notes += [f"{f.label} also failed: {f.text}" for f in others if f.first][:_MOST_NAMED]
+    if repeats := sum(not failure.first for failure in others):
+        notes.append(f"{repeats:,} more trials failed with an error already shown")
+    notes += [
+        f"{name!r} is stopped: its first {breaker.TRIALS} trials all failed alike"
+        for name in sorted(stopped & {failure.strategy for failure in failures})
+    ]
+    if shown is None:
+        raise InputError("\n".join(["the same error as in an earlier trial", *notes]))
+    if isinstance(shown.error, NoScoreError | InputError) or not shown.error.__traceback__:
+        raise InputError("\n".join([shown.text, *notes]))
+    if not isinstance(shown.error, Exception | pytest.fail.Exception):  # SystemExit would end the session
+        raise RuntimeError("\n".join([shown.text, *notes])) from shown.error
+    shown.error.add_note("\n".join(notes))
+    raise shown.error

@@ -1,0 +1,107 @@
+"""An xdist worker: it runs trials and sends them to the controller, and leaves the gates to it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import queue
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import orjson
+import pytest
+
+from pytest_ablate.plugin.collection import Collection
+from pytest_ablate.plugin.gates import ClosingItem
+from pytest_ablate.plugin.trials import BENCH, Bench, not_inputs
+from pytest_ablate.project import Project, Reads
+from pytest_ablate.study.content import digest
+from pytest_ablate.study.planning import PlannedStudy
+
+CHANNEL = "ablate_channel"
+
+
+def plan_digest(studies: Sequence[PlannedStudy]) -> str:
+    """Trials travel by row number, so both ends must have collected the same cases in the same order."""
+    cases = [(t.cases.ids, t.cases.hashes) for planned in studies for t in planned.tasks.values()]
+    return digest(orjson.dumps([[planned.plan for planned in studies], cases]))
+
+
+class Worker:
+    def __init__(self, config: pytest.Config, collection: Collection, reads: Reads) -> None:
+        self._config = config
+        self._collection = collection
+        self._reads = reads
+        given = config.workerinput  # type: ignore[attr-defined]
+        self._line = _Line(given[CHANNEL])
+        config.stash[BENCH] = Bench(
+            collection.options, self._desk, (given["ablate_index"], given["workercount"])
+        )
+        config.pluginmanager.register(config.stash[BENCH], "ablate-bench")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
+        session.items[:] = [item for item in session.items if not isinstance(item, ClosingItem)]
+        return (yield)
+
+    def _desk(self) -> _Line:
+        return self._briefed
+
+    @functools.cached_property
+    def _briefed(self) -> _Line:
+        line, options = self._line, self._collection.options
+        orders = orjson.loads(line.answer())
+        line.done = set(map(tuple, orders["done"]))
+        line.stopped.update(orders["stopped"])
+        line.metered = orders["metered"]
+        if orders["plan"] != plan_digest(self._collection.studies):
+            why = (
+                "a worker collected other cases, tasks or settings than the controller did. "
+                "Make the cases the same in every process: seed or sort whatever builds them."
+            )
+            line.stopped.update({planned.name: why for planned in self._collection.studies})
+            line.send(("mismatch", why))
+        self._reads.report(Project(options.root), not_inputs(self._config, options), line.note_source)
+        return line
+
+
+class _Line:
+    """The session's desk, as seen from the far end of a channel."""
+
+    def __init__(self, channel: Any) -> None:
+        self.done: set[tuple[Any, ...]] = set()
+        self.stopped: dict[str, str] = {}
+        self.metered = False
+        self._channel = channel
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        channel.setcallback(self._receive, endmarker=("closed", None))
+
+    def admit(self, study: str, strategy: str) -> bool:
+        if not self.metered:
+            return True
+        self.send(("admit", study, strategy))
+        return bool(self.answer())
+
+    def record(self, line: bytes) -> None:
+        self.send(line)
+
+    def note_source(self, name: str, digest: str | None) -> None:
+        with contextlib.suppress(OSError):
+            self._channel.send(("source", name, digest))
+
+    def send(self, message: Any) -> None:
+        try:
+            self._channel.send(message)
+        except OSError:
+            pytest.exit("the controller has gone")
+
+    def answer(self) -> Any:
+        if (answer := self._answers.get()) is None:
+            pytest.exit("the controller has gone")
+        return answer
+
+    def _receive(self, message: tuple[Any, ...]) -> None:
+        if message[0] == "stop":
+            self.stopped[message[1]] = message[2]
+        else:
+            self._answers.put(message[1])

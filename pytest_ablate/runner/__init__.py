@@ -1,0 +1,1 @@
+"""Runs trials: strategies, concurrency, timeouts, retries and the budget. It knows nothing of pytest."""

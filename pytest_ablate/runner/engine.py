@@ -1,0 +1,279 @@
+"""The one runner: it takes a block of trials, whether a pack or a single one, and hands each to the desk."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pytest_ablate.runner import calls, records
+from pytest_ablate.runner.breaker import Breaker
+from pytest_ablate.runner.job import Desk, Failure, Job, Meaning
+from pytest_ablate.runner.spy import spied
+from pytest_ablate.runner.strategies import Built, Environment, Strategies
+from pytest_ablate.runner.window import Window
+from pytest_ablate.store import lines
+from pytest_ablate.store.redact import redact
+from pytest_ablate.store.run import METRIC
+from pytest_ablate.study.blocks import Block, trial_label
+from pytest_ablate.study.content import fresh
+from pytest_ablate.study.trial import Trial
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 30.0
+_STATUS = {"fail": "error", "zero": "zeroed", "exclude": "excluded"}
+_jitter = random.Random()  # not the global one, which tasks may have seeded
+
+
+class Runner:
+    def __init__(self, desk: Desk) -> None:
+        self.breaker = Breaker()
+        self.started = 0
+        """How many trials this process has taken up."""
+        self.last_skip: BaseException | None = None
+        """What skipped a trial of the latest block, if anything did."""
+        self._desk = desk
+        self._window = Window()
+        self._threads = calls.Threads()
+        self._environment = Environment(self._window)
+        self._strategies = Strategies(self._window, self._environment)
+        self._failures: list[Failure] = []
+        self._told: set[str] = set()
+
+    def run(self, job: Job, *, leave_open: bool = False) -> list[Failure]:
+        """Run the block, and return the errors of the trials that ended meanwhile.
+
+        With `leave_open`, return once every trial has started: the next block of the same task takes over
+        those still in flight, so that the window never empties between packs.
+        """
+        task = job.block.task.task
+        in_place = not (task.is_async or job.timeout or job.width > 1)
+        self.last_skip = None
+        redact.refresh()
+        try:
+            for index, trial, arms in self._trials(job, in_place):
+                if job.before_each:
+                    job.before_each()
+                if in_place:
+                    self._run_in_place(job, index, trial, arms)
+                else:
+                    self._window.start(self._run_in_window(job, index, trial, arms))
+                    self._window.make_room(job.width)
+            if not leave_open or self._failures:
+                self._window.drain()
+        except BaseException:
+            self._window.abandon()
+            raise
+        finally:
+            self._environment.switch({})
+        failures, self._failures = self._failures, []
+        return failures
+
+    def refuse(self, block: Block, error: BaseException, *, skipped: bool) -> None:
+        """Record every trial of a block whose item never got as far as running."""
+        fields = {
+            "status": "skipped" if skipped else "error",
+            "error": records.describe(error),
+            "attempts": 0,
+        }
+        for index, seed, name in itertools.product(block.indices(), block.seeds, block.strategies):
+            row = block.task.first_row + index
+            if (row, name, seed) not in self._desk.done:
+                self._desk.record(lines.encode({"case_row": row, "strategy": name, "seed": seed, **fields}))
+
+    def close(self) -> None:
+        self._threads.close()
+        self._window.close()
+
+    def _trials(self, job: Job, in_place: bool) -> Iterator[tuple[int, Trial, tuple[Any, ...]]]:
+        """The trials to start, each with its strategy (and a pairwise task's baseline) built and in force."""
+        block, desk, environment = job.block, self._desk, self._environment
+        planned, study = block.task, block.task.task.study
+        ids, done, stopped, broken = (
+            planned.cases.ids,
+            desk.done,
+            desk.stopped,
+            self.breaker.tripped(study.name),
+        )
+        ready: dict[tuple[str, int], tuple[Built, tuple[Any, ...]]] = {}
+        for names in [block.strategies] if in_place else self._turns(job):
+            for index, seed, name in itertools.product(block.indices(), block.seeds, names):
+                if study.name in stopped:
+                    return
+                if name in broken or (planned.first_row + index, name, seed) in done:
+                    continue
+                built, arms = ready.get((name, seed)) or ready.setdefault(
+                    (name, seed), self._arms(job, name, seed)
+                )
+                trial = Trial(planned.name, ids[index], name, seed)
+                if built.error:
+                    self.started += 1
+                    trial.attempt = 0
+                    error = built.error.with_traceback(built.traceback)
+                    skipped = job.host.meaning(error, ()) is Meaning.SKIP
+                    # Never subject to on_error: a baseline that failed to build must not score 0.
+                    self._record_error(job, index, trial, error, "skipped" if skipped else "error", 0.0)
+                    continue
+                if built.env is not environment.current:
+                    environment.switch(built.env)
+                if not desk.admit(study.name, name):
+                    return
+                self.started += 1
+                yield index, trial, arms
+
+    def _turns(self, job: Job) -> list[Sequence[str]]:
+        """Strategies with one environment run side by side; the others wait their turn."""
+        block, desk = job.block, self._desk
+        if job.width == 1 or len(block.strategies) == 1 or job.plan.name in desk.stopped:
+            return [block.strategies]
+        turns: dict[frozenset[Any], list[str]] = {}
+        for name in block.strategies:
+            trials = itertools.product(block.indices(), block.seeds)
+            pending = (seed for i, seed in trials if (block.task.first_row + i, name, seed) not in desk.done)
+            if (seed := next(pending, None)) is not None:
+                turns.setdefault(frozenset(self._arms(job, name, seed)[0].env.items()), []).append(name)
+        return list(turns.values())
+
+    def _arms(self, job: Job, name: str, seed: int) -> tuple[Built, tuple[Any, ...]]:
+        task = job.block.task.task
+        built = self._strategies.get(task.study, name, seed, job.host)
+        if not task.pairwise:
+            return built, (built.value,)
+        other = next(baseline for baseline, candidate in job.plan.pairs if candidate == name)
+        baseline = self._strategies.get(task.study, other, seed, job.host)
+        if baseline.env != built.env and not (baseline.error or built.error):
+            problem = (
+                "a pairwise task runs both strategies at once, so they cannot have different environments"
+            )
+            return Built(None, {}, task.study.error(problem)), ()
+        return baseline if baseline.error else built, (built.value, baseline.value)
+
+    def _run_in_place(self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> None:
+        while True:
+            outcome = calls.call(*_bind(job, index, trial, arms), trial)
+            if (pause := self._settle(job, index, trial, arms, outcome)) is None:
+                return
+            time.sleep(pause)
+            trial = trial.retry()
+
+    async def _run_in_window(self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> None:
+        import asyncio
+
+        while True:
+            function, arguments = _bind(job, index, trial, arms)
+            attempt = (
+                calls.call_async(function, arguments, trial)
+                if job.block.task.task.is_async
+                else self._threads.call(self._window.loop, function, arguments, trial)
+            )
+            outcome = await (
+                calls.within(job.timeout, asyncio.ensure_future(attempt)) if job.timeout else attempt
+            )
+            if (pause := self._settle(job, index, trial, arms, outcome)) is None:
+                return
+            await asyncio.sleep(pause)
+            trial = trial.retry()
+
+    def _settle(
+        self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...], outcome: calls.Outcome
+    ) -> float | None:
+        """Record the trial, or return how long to wait before it is tried again."""
+        value, error, seconds = outcome
+        task = job.block.task.task
+        trial.close()
+        if error is None:
+            try:
+                if value is None and (mistake := job.host.why_none_is_no_score()):
+                    raise records.NoScoreError(mistake)
+                fields = (
+                    {"score": float(value is not False)}
+                    if value is None or type(value) is bool
+                    else records.scored(value, trial, pairwise=task.pairwise)
+                )
+            except Exception as no_score:
+                error = no_score
+            else:
+                self._record(job, index, trial, "ok", fields, seconds)
+                return None
+        meaning = job.host.meaning(error, arms)
+        if meaning is Meaning.ABORT:
+            raise error
+        if meaning is Meaning.WRONG:
+            said = {"output": records.as_text(f"failed: {error}")} if trial.returned is None else {}
+            self._record(job, index, trial, "ok", {"score": 0.0, **said}, seconds)
+            if job.stop_at_wrong:
+                self._fail(trial, "its assertion failed", error, first=True)
+        elif meaning is Meaning.SKIP:
+            self._record_error(job, index, trial, error, "skipped", seconds)
+        elif trial.attempt <= task.retries and self._desk.admit(job.plan.name, trial.strategy):
+            return min(
+                _FIRST_BACKOFF * 2.0 ** min(trial.attempt - 1, 10), _LONGEST_BACKOFF
+            ) * _jitter.uniform(0.5, 1)
+        else:
+            # A retry that the budget refused is no reason to zero the trial: a resumed run may yet score it.
+            mode = "fail" if trial.attempt <= task.retries else task.error_mode(error)
+            self._record_error(job, index, trial, error, _STATUS[mode], seconds)
+        return None
+
+    def _record_error(
+        self, job: Job, index: int, trial: Trial, error: BaseException, status: str, seconds: float
+    ) -> None:
+        text = records.describe(error)
+        if not trial.attempt:
+            text = f"the strategy {trial.strategy!r} could not be built: {text}"
+        self._record(
+            job, index, trial, status, {"error": text, "score": 0.0 if status == "zeroed" else None}, seconds
+        )
+        if status == "error":
+            self._fail(trial, text, error, first=text not in self._told)
+            self._told.add(text)
+        elif status == "skipped":
+            self.last_skip = error
+
+    def _fail(self, trial: Trial, text: str, error: BaseException, *, first: bool) -> None:
+        label = trial_label(trial.case_id, trial.strategy, trial.seed)
+        self._failures.append(Failure(label, trial.strategy, text, error, first))
+
+    def _record(
+        self, job: Job, index: int, trial: Trial, status: str, record: dict[str, Any], seconds: float
+    ) -> None:
+        record["case_row"] = job.block.task.first_row + index
+        record["strategy"] = trial.strategy
+        record["seed"] = trial.seed
+        record["status"] = status
+        record["started"] = time.time() - seconds
+        record["seconds"] = max(seconds + trial.extra_seconds, 0.0)
+        record["attempts"] = trial.attempt
+        if metrics := trial.metrics:
+            record.update({METRIC + name: value for name, value in metrics.copy().items()})
+            if "cost" in metrics or "judge_cost" in metrics:
+                record["spent"] = max(
+                    metrics.get("cost", 0.0) + metrics.get("judge_cost", 0.0) - trial.unspent, 0.0
+                )
+        if trial.touched:
+            record["touched"] = sorted(map(redact, trial.touched))
+        if trial.returned is not None and "output" not in record:
+            record.update(records.output_fields(trial.returned))
+        self._desk.record(lines.encode(record))
+        self.breaker.see(job.plan.name, trial, record["error"] if status == "error" else None)
+
+
+def _bind(job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> tuple[Any, dict[str, Any]]:
+    """The function to call and its arguments. Each attempt gets its own copy of the case."""
+    planned = job.block.task
+    arguments = dict(job.fixtures)
+    for name in planned.task.wants:
+        if name == "case":
+            arguments[name] = fresh(planned.cases.values[index])
+        elif name in ("strategy", "candidate"):
+            arguments[name] = arms[0]
+        elif name == "baseline":
+            arguments[name] = arms[1]
+        elif name == "seed":
+            arguments[name] = trial.seed
+        else:
+            arguments[name] = trial if name == "trial" else trial.rng()
+    if job.inspecting:
+        return spied(job.function, arms[0], trial, is_async=planned.task.is_async), arguments
+    return job.function, arguments

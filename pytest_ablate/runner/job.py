@@ -1,0 +1,81 @@
+"""What the runner is given: a task ready to call, and a desk that takes its trials."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pytest_ablate.study.blocks import Block
+from pytest_ablate.study.plan import StudyPlan
+
+
+class Meaning(enum.Enum):
+    """What an exception from a task says."""
+
+    WRONG = enum.auto()
+    """The task's own assertion failed, which scores 0."""
+    SKIP = enum.auto()
+    ERROR = enum.auto()
+    ABORT = enum.auto()
+    """The session is ending, as on Ctrl-C."""
+
+
+class Host(Protocol):
+    """The test framework, as the runner needs it."""
+
+    def fixture(self, name: str, strategy: str) -> Any:
+        """The value of a fixture that a strategy's factory asks for."""
+
+    def at_session_end(self, finalizer: Callable[[], object]) -> None: ...
+
+    def meaning(self, error: BaseException, strategies: tuple[Any, ...]) -> Meaning: ...
+
+    def why_none_is_no_score(self) -> str | None: ...
+
+
+class Desk(Protocol):
+    """Where trials are handed in: the session itself, or a worker's line to it."""
+
+    @property
+    def done(self) -> Container[tuple[int, str, int]]:
+        """The case row, strategy and seed of each trial that a resumed run already has."""
+
+    @property
+    def stopped(self) -> Mapping[str, str]:
+        """The studies that are to start no more trials, and why."""
+
+    def admit(self, study: str, strategy: str) -> bool:
+        """Whether the budget has room for one more attempt."""
+
+    def record(self, line: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    block: Block
+    plan: StudyPlan
+    function: Callable[..., Any]
+    fixtures: Mapping[str, Any]
+    host: Host
+    width: int = 1
+    """How many of its trials this process may have in flight."""
+    timeout: float | None = None
+    before_each: Callable[[], None] | None = None
+    inspecting: bool = False
+    """A person is looking at one case: a strategy's return value stands in for a missing output."""
+    stop_at_wrong: bool = False
+    """Hand a failed assertion back, for the debugger."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A trial that ended in an error."""
+
+    label: str
+    strategy: str
+    text: str
+    error: BaseException
+    first: bool
+    """No earlier trial of this process failed in the same words."""

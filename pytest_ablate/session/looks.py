@@ -1,0 +1,41 @@
+"""Early stopping, on the running side: noticing when a look's trials are all in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pytest_ablate.study.plan import LOOKS
+from pytest_ablate.study.planning import PlannedStudy
+
+
+class Looks:
+    """A look is due once every trial of it, and of the looks before it, has ended without an error."""
+
+    def __init__(self, studies: Sequence[PlannedStudy], done: Iterable[tuple[int, str, int]]) -> None:
+        self.next = {planned.name: 1 for planned in studies}
+        self._owed: Counter[tuple[str, int]] = Counter()
+        self._look_of: dict[int, tuple[str, int]] = {}
+        self._seeds = {planned.name: set(planned.plan.seeds) for planned in studies}
+        self._seen: set[tuple[int, str, int]] = set()
+        for planned in studies:
+            for task in planned.tasks.values():
+                for row, look in enumerate(task.looks, task.first_row):
+                    self._look_of[row] = (planned.name, look)
+                    self._owed[planned.name, look] += len(task.strategies) * len(planned.plan.seeds)
+        for trial in done:
+            self.settle(trial)
+
+    def settle(self, trial: tuple[int, str, int]) -> None:
+        place = self._look_of.get(trial[0])
+        if place and trial[2] in self._seeds[place[0]] and trial not in self._seen:
+            self._seen.add(trial)
+            self._owed[place] -= 1
+
+    def due(self, study: str) -> int | None:
+        """Take the study's next look, if it is ready. The last is no look: it is the whole study."""
+        look = self.next[study]
+        if look == LOOKS or self._owed[study, look] > 0:
+            return None
+        self.next[study] += 1
+        return look

@@ -1,0 +1,203 @@
+"""A task's cases: read from their source, checked, and given ids, groups and capabilities."""
+
+from __future__ import annotations
+
+import difflib
+import enum
+import functools
+import inspect
+import os
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pytest_ablate import tables
+from pytest_ablate.errors import InputError
+from pytest_ablate.study.content import Row, canonical, digest
+from pytest_ablate.study.splits import Split
+from pytest_ablate.study.tasks import Field
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Cases as their source gave them."""
+
+    values: list[Any]
+    where: Callable[[int], str]
+    records: tables.Records | None = None
+
+    @functools.cached_property
+    def contents(self) -> list[bytes]:
+        """Each case as a JSON object. A file's headers are folded, so that their spelling changes no hash."""
+        values = map(_folded, self.values) if self.records else self.values
+        texts = map(canonical, values)
+        return [text if text.startswith(b"{") else b'{"value":%b}' % text for text in texts]
+
+
+@dataclass(frozen=True)
+class Cases:
+    values: list[Any]
+    ids: list[str]
+    groups: list[str]
+    capabilities: list[str]
+    hashes: list[str]
+    contents: list[bytes]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+def read_rows(source: Any, folder: Path, name: str = "the cases") -> Rows:
+    """Read a path (relative to `folder`), a sequence, a table, or a callable that returns one of those."""
+    if isinstance(source, Split):
+        return source.rows()
+    if callable(source):
+        source = source()
+    if isinstance(source, str | os.PathLike):
+        records = tables.read_records(folder / source)
+        return Rows(list(map(Row, records.rows)), records.where, records)
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+        import pyarrow as pa
+
+        source = pa.table(source).to_pylist()
+    if isinstance(source, Mapping | set | frozenset | bytes) or not isinstance(source, Iterable):
+        raise InputError(
+            f"{name} must be a file's path, a list, a table, or a function that returns one; "
+            f"got {type(source).__name__}"
+        )
+    values = [Row(value) if type(value) is dict else value for value in source]
+    if not values:
+        raise InputError(f"{name} are empty: a task needs at least one case")
+    return Rows(values, lambda index: f"{name}, item {index + 1}")
+
+
+def label_cases(rows: Rows, model: Any, *, id: Field, group: Any, capability: Field, default: str) -> Cases:
+    """`model` is the pydantic model that annotates `case`, and `default` the task's own capability."""
+    values = _validated(rows, model) if model else rows.values
+    hashes = list(map(digest, rows.contents))
+    if id is None and _has_field(rows.values[0], "id"):
+        id = "id"
+    ids = hashes if id is None else labels(rows, values, id, "id")
+    _refuse_repeats(rows, ids, by_content=id is None)
+    if hasattr(group, "groups"):  # ablate.connected
+        linked = group.groups(rows.values)
+        groups = [found or own for found, own in zip(linked, ids, strict=True)]
+    else:
+        groups = ids if group is None else labels(rows, values, group, "group")
+    capabilities = (
+        [default] * len(ids) if capability is None else labels(rows, values, capability, "capability")
+    )
+    return Cases(values, ids, groups, capabilities, hashes, rows.contents)
+
+
+def single_case(name: str, parameters: Mapping[str, Any], *, group: str, capability: str) -> Cases:
+    """The one case of a task that names none: the function itself, with its pytest parameters."""
+    content = canonical(dict(parameters))
+    return Cases([None], [name], [group], [capability], [digest(content)], [content])
+
+
+def labels(rows: Rows, values: Sequence[Any], selector: str | Callable[[Any], Any], role: str) -> list[str]:
+    """One field, or one function's result, for every case, as text that is never empty."""
+    found = []
+    for index, raw in enumerate(rows.values):
+        try:
+            value = selector(values[index]) if callable(selector) else _field(raw, values[index], selector)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}" if callable(selector) else _no_field(raw, selector)
+            raise InputError(f"{rows.where(index)}: {role}= cannot be read: {cause}") from None
+        text = value.strip() if type(value) is str else _text(value)
+        if not text:
+            source = "the function gave nothing" if callable(selector) else f"{selector!r} is empty"
+            raise InputError(f"{rows.where(index)}: {source}, so the case has no {role}. Fill it in.")
+        found.append(text if text.isascii() else text.encode(errors="backslashreplace").decode())
+    return found
+
+
+def case_model(function: Callable[..., Any]) -> Any:
+    """The pydantic model that the `case` argument is annotated with, if any."""
+    function = inspect.unwrap(function)
+    annotation = function.__annotations__.get("case")
+    if isinstance(annotation, str):
+        head, *path = annotation.split(".")
+        annotation = functools.reduce(lambda o, n: getattr(o, n, None), path, function.__globals__.get(head))
+    return annotation if hasattr(annotation, "model_validate") else None
+
+
+def _validated(rows: Rows, model: Any) -> list[Any]:
+    from pydantic import ValidationError
+
+    fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    raw = rows.values
+    if rows.records:
+        numbers = [name for name, kind in fields.items() if _is_number(kind)]
+        raw = tables.plain_numbers(rows.records, numbers)
+        headers = functools.cache(lambda keys: {tables.match_field(name, keys): name for name in fields})
+        raw = [{headers(tuple(row)).get(key, key): value for key, value in row.items()} for row in raw]
+    values = []
+    for index, row in enumerate(raw):
+        try:
+            values.append(model.model_validate(row, from_attributes=not isinstance(row, dict)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            got = "" if first["type"] == "missing" else f" (got {first['input']!r:.80})"
+            raise InputError(f"{rows.where(index)}: {model.__name__}.{field}: {first['msg']}{got}") from None
+    return values
+
+
+def _is_number(annotation: Any) -> bool:
+    return set(typing.get_args(annotation) or [annotation]) - {type(None)} <= {int, float, Decimal} and (
+        typing.get_origin(annotation) not in (list, tuple, set, dict)
+    )
+
+
+def _folded(row: Row) -> dict[str, Any]:
+    keys = _folded_keys(tuple(row))
+    return row if keys is None else dict(zip(keys, row.values(), strict=True))
+
+
+@functools.lru_cache(maxsize=256)
+def _folded_keys(keys: tuple[str, ...]) -> tuple[str, ...] | None:
+    folded = tuple(map(tables.fold, keys))
+    return folded if folded != keys and len(set(folded)) == len(keys) else None
+
+
+def _has_field(raw: Any, name: str) -> bool:
+    return name in raw if isinstance(raw, Mapping) else hasattr(raw, name)
+
+
+def _field(raw: Any, value: Any, name: str) -> Any:
+    if isinstance(raw, Mapping) and (value is raw or name in raw):
+        return raw[name]
+    return getattr(value, name)
+
+
+def _no_field(raw: Any, name: str) -> str:
+    known = [str(key) for key in (raw if isinstance(raw, Mapping) else getattr(raw, "__dict__", ()))]
+    close = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(name, known, 1))
+    return f"the case has no field {name!r}.{close} Its fields are: {', '.join(known) or 'none'}."
+
+
+def _text(value: Any) -> str:
+    value = value.value if isinstance(value, enum.Enum) else value
+    return "" if value is None or value != value else str(value).strip()  # NaN is pandas' empty cell
+
+
+def _refuse_repeats(rows: Rows, ids: Sequence[str], *, by_content: bool) -> None:
+    if len(set(ids)) == len(ids):
+        return
+    first: dict[str, int] = {}
+    for index, case_id in enumerate(ids):
+        if (earlier := first.setdefault(case_id, index)) != index:
+            advice = (
+                "The two cases are identical: remove one, or give each an `id` and both one `group`."
+                if by_content
+                else "Give each case its own id, and related ones one `group`."
+            )
+            raise InputError(
+                f"{rows.where(index)}: duplicate case id {case_id!r}, "
+                f"first seen at {rows.where(earlier)}. {advice}"
+            )

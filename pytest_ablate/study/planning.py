@@ -1,0 +1,203 @@
+"""From a declared study to its plan. The plan never depends on which items pytest goes on to select."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_ablate.settings import Settings
+from pytest_ablate.study.cases import Cases, Rows, case_model, label_cases, read_rows, single_case
+from pytest_ablate.study.fingerprint import fingerprint
+from pytest_ablate.study.gates import parse_gates
+from pytest_ablate.study.metrics import check_metric
+from pytest_ablate.study.plan import INCUMBENT, StudyPlan, TaskPlan
+from pytest_ablate.study.splits import Split
+from pytest_ablate.study.strategies import Factory
+from pytest_ablate.study.study import Study
+from pytest_ablate.study.tasks import Task
+
+
+@dataclass(eq=False)
+class PlannedTask:
+    """A task with its cases. Each combination of a task's pytest parameters is one of these."""
+
+    name: str
+    task: Task
+    cases: Cases
+    strategies: tuple[str, ...]
+    folder: Path
+    first_row: int = 0
+    """Where its cases begin among those of the whole run."""
+    looks: list[int] = field(default_factory=list)
+
+
+class PlannedStudy:
+    """A study as collection meets it: first its outline, then its tasks one by one."""
+
+    def __init__(self, study: Study, settings: Settings) -> None:
+        study.collected = True
+        self.study = study
+        self.plan = _outline(study, settings)
+        self.tasks: dict[str, PlannedTask] = {}
+        self._rows: dict[tuple[object, Path], Rows] = {}
+
+    @property
+    def name(self) -> str:
+        return self.study.name
+
+    @property
+    def objects(self) -> dict[str, Any]:
+        """Each strategy's object, or the function that builds it."""
+        values = {name: strategy.value for name, strategy in self.study.strategies.items()}
+        return {name: value.build if isinstance(value, Factory) else value for name, value in values.items()}
+
+    def add(
+        self, task: Task, file: Path, function: str, variant: str, parameters: Mapping[str, Any]
+    ) -> PlannedTask:
+        home = self.study.file.parent
+        place = file.relative_to(home).as_posix() if file.is_relative_to(home) else file.name
+        label = f"{function}[{variant}]" if variant else function
+        name = f"{place}::{label}"
+        if name not in self.tasks:
+            cases = self._cases(task, file, function) or single_case(
+                label,
+                parameters,
+                group=_constant(task.group) or name,
+                capability=_constant(task.capability) or file.stem,
+            )
+            self.tasks[name] = PlannedTask(name, task, cases, self._strategies_of(task), file.parent)
+        return self.tasks[name]
+
+    def finish(self, first_row: int, custom_gates: Iterable[str], *, early_stop: bool) -> int:
+        """Complete the plan once every task is in, and return the row after the study's last case."""
+        self.tasks = dict(sorted(self.tasks.items()))
+        groups = [group for planned in self.tasks.values() for group in planned.cases.groups]
+        looks = _looks(groups) if early_stop else [1] * len(groups)
+        start = 0
+        for planned in self.tasks.values():
+            planned.first_row, planned.looks = first_row + start, looks[start : start + len(planned.cases)]
+            start += len(planned.cases)
+        ignore = [self.study, *self.objects.values()]
+        distinct = {planned.task: planned.folder for planned in self.tasks.values()}
+        prints = {task: fingerprint(task.function, task.depends, at, ignore) for task, at in distinct.items()}
+        tasks = tuple(TaskPlan(name, p.task.pairwise, prints[p.task]) for name, p in self.tasks.items())
+        self.plan = dataclasses.replace(self.plan, tasks=tasks, custom_gates=tuple(sorted(set(custom_gates))))
+        return first_row + start
+
+    def _cases(self, task: Task, file: Path, function: str) -> Cases | None:
+        if task.cases is None:
+            if "case" in task.wants:  # a bare pairwise task
+                return self._only_cases(function)
+            return None
+        source = task.cases
+        key = (source if isinstance(source, str) else id(source), file.parent)
+        if key not in self._rows:
+            self._rows[key] = read_rows(source, file.parent, f"{file.name}: the cases of {function}")
+        own_id, own_group = (source.id, source.group) if isinstance(source, Split) else (None, None)
+        return label_cases(
+            self._rows[key],
+            case_model(task.function),
+            id=task.id or own_id,
+            group=task.group or own_group,
+            capability=task.capability,
+            default=function,
+        )
+
+    def _only_cases(self, function: str) -> Cases:
+        others = [planned.cases for planned in self.tasks.values() if not planned.task.pairwise]
+        if len(others) != 1:
+            raise self.study.error(f"{function} takes `case`, so give it cases: @study.pairwise(cases)")
+        return dataclasses.replace(others[0], capabilities=[function] * len(others[0]))
+
+    def _strategies_of(self, task: Task) -> tuple[str, ...]:
+        if not task.pairwise:
+            return self.plan.strategies
+        baselines, others = zip(*self.plan.pairs, strict=True) if self.plan.pairs else ((INCUMBENT,), ())
+        if INCUMBENT in baselines or self.study.exclusive or len(set(others)) < len(others):
+            raise self.study.error(
+                f"the pairwise task {task.function.__name__} needs both strategies alive at once, and one "
+                "baseline for each candidate: it cannot serve INCUMBENT, exclusive=True or overlapping pairs"
+            )
+        return tuple(others)
+
+
+def _outline(study: Study, settings: Settings) -> StudyPlan:
+    names = tuple(study.strategies)
+    if not names:
+        raise study.error("it has no strategies. Pass strategies={…}, or use @study.strategy.")
+    baseline = study.baseline or names[0]
+    if any(len(pair) != 2 or pair[0] == pair[1] for pair in study.pairs):
+        raise study.error("pairs is a list of (baseline, candidate), each of two different strategies")
+    mentioned = {
+        "baseline": [] if baseline == INCUMBENT else [baseline],
+        "controls": study.controls,
+        "exclude": study.excluded,
+        "pairs": [name for pair in study.pairs for name in pair],
+        "cost": study.cost if isinstance(study.cost, Mapping) else (),
+        "tokens": study.tokens if isinstance(study.tokens, Mapping) else (),
+    }
+    for keyword, listed in mentioned.items():
+        for name in listed:
+            if name not in names:
+                close = "".join(
+                    f" Did you mean {n!r}?" for n in difflib.get_close_matches(str(name), names, 1)
+                )
+                raise study.error(
+                    f"{keyword}= names {name!r}, which is not a strategy.{close} "
+                    f"The strategies are: {', '.join(names)}."
+                )
+    if isinstance(study.cost, Mapping) and (unpriced := [name for name in names if name not in study.cost]):
+        raise study.error(f"cost= gives no figure for {unpriced[0]!r}. Give 0 if it is free.")
+    if not study.pairs and (baseline in study.controls or baseline in study.excluded):
+        raise study.error(
+            f"{baseline!r} is the baseline, so it cannot be a control or excluded. Name another."
+        )
+
+    check_metric(study.metric)
+    plan = StudyPlan(
+        name=study.name,
+        strategies=names,
+        pairs=tuple((a, b) for a, b in study.pairs) or tuple((baseline, n) for n in names if n != baseline),
+        tasks=(),
+        controls=study.controls,
+        excluded=study.excluded,
+        per_seed=tuple(name for name, strategy in study.strategies.items() if strategy.per_seed),
+        seeds=study.seeds,
+        metric=study.metric,
+        method=study.method,
+        scale=study.scale and (float(study.scale[0]), float(study.scale[1])),
+        lower_is_better=study.lower_is_better,
+        gates=study.gates if settings.gate is None else parse_gates(settings.gate),
+        slices=study.slices,
+        ablation=study.ablation,
+    )
+    seeds = plan.first_seeds(settings.seeds or len(plan.seeds))
+    pairs = tuple(sorted(plan.pairs, key=lambda pair: not plan.is_candidate(pair)))
+    plan = dataclasses.replace(plan, pairs=pairs, seeds=seeds, max_seeds=max(study.max_seeds, len(seeds)))
+    if plan.gates:
+        require_candidate(study, plan)
+    return plan
+
+
+def require_candidate(study: Study, plan: StudyPlan) -> None:
+    if not any(map(plan.is_candidate, plan.pairs)):
+        raise study.error(
+            "it has a gate and no candidate to judge. Add a strategy that is neither the baseline nor a "
+            "control, compare against baseline=ablate.INCUMBENT, or pass gate=None."
+        )
+
+
+def _constant(label: object) -> str | None:
+    """A task with no cases has no fields, so its `group=` or `capability=` is the label itself."""
+    return label if isinstance(label, str) else None
+
+
+def _looks(groups: list[str]) -> list[int]:
+    from pytest_ablate.stats.sequential import assign_looks
+
+    looks: list[int] = assign_looks(groups).tolist()
+    return looks
