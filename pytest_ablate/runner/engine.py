@@ -12,7 +12,7 @@ from pytest_ablate.runner import calls, records
 from pytest_ablate.runner.breaker import Breaker
 from pytest_ablate.runner.job import Desk, Failure, Job, Meaning
 from pytest_ablate.runner.spy import spied
-from pytest_ablate.runner.strategies import Built, Environment, Strategies
+from pytest_ablate.runner.strategies import Built, Environment, Strategies, taking_turns
 from pytest_ablate.runner.window import Window
 from pytest_ablate.store import lines
 from pytest_ablate.store.redact import redact
@@ -143,10 +143,13 @@ class Runner:
         other = next(baseline for baseline, candidate in job.plan.pairs if candidate == name)
         baseline = self._strategies.get(task.study, other, seed, job.host)
         if baseline.env != built.env and not (baseline.error or built.error):
-            problem = (
-                "a pairwise task runs both strategies at once, so they cannot have different environments"
-            )
-            return Built(None, {}, task.study.error(problem)), ()
+            if task.is_async or task.concurrency or not (callable(built.value) and callable(baseline.value)):
+                problem = (
+                    "a pairwise task gets strategies with different environments as two functions that take "
+                    "turns, so both must be callable, and the task cannot be async or have concurrency"
+                )
+                return Built(None, {}, task.study.error(problem)), ()
+            return Built(None, {}), taking_turns(built, baseline)
         return baseline if baseline.error else built, (built.value, baseline.value)
 
     def _run_in_place(self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
@@ -98,6 +100,25 @@ class Strategies:
                 stack.callback(self._environment.switch, {})
                 self._environment.switch(built.env)
                 close()
+
+
+def taking_turns(*strategies: Built) -> tuple[Callable[..., Any], ...]:
+    """For a trial that calls several strategies: each as a function whose variables hold for one call."""
+    turn = threading.RLock()
+
+    def call(strategy: Built, /, *args: Any, **keywords: Any) -> Any:
+        with turn:
+            saved = {name: os.environ.get(name) for name in strategy.env}
+            _set(strategy.env)
+            redact.note(strategy.env)
+            try:
+                value = strategy.value(*args, **keywords)
+                # A stream would otherwise run after its variables have gone.
+                return iter(list(value)) if inspect.isgenerator(value) else value
+            finally:
+                _set(saved)
+
+    return tuple(functools.partial(call, strategy) for strategy in strategies)
 
 
 def _set(variables: Mapping[str, str | None]) -> None:
