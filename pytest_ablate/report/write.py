@@ -27,25 +27,25 @@ def write_reports(report: Report, *, json: Target = None, md: Target = None, htm
     """Write each view that has a path, where "-" is standard output, and add to the job summary."""
     job_summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if json:
-        _write(json, data.render(report))
+        write_text(json, data.render(report))
     if md or job_summary:
         from pytest_ablate.report import markdown
 
         text = markdown.render(report)
         if md:
-            _write(md, text)
+            write_text(md, text)
         if job_summary:
-            _write(job_summary, f"\n{text}", mode="a")
+            write_text(job_summary, f"\n{text}", mode="a")
     if html:
         from pytest_ablate.report.html import page
 
-        _write(html, page.render(report))
+        write_text(html, page.render(report))
 
 
 def store_report(report: Report) -> None:
     """Keep the JSON beside the run: the one record of gates that only pytest can run."""
     if report.run.folder:
-        _write(report.run.folder / data.STORED, data.render(report))
+        write_text(report.run.folder / data.STORED, data.render(report))
 
 
 def publish(report: Report, *, json: Target = None, md: Target = None, html: Target = None) -> None:
@@ -62,7 +62,7 @@ def has_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _write(target: str | Path, text: str, *, mode: str = "w") -> None:
+def write_text(target: str | Path, text: str, *, mode: str = "w") -> None:
     if str(target) == "-":
         sys.stdout.write(text)
         return
