@@ -33,9 +33,16 @@ class Project:
 
     def sources(self) -> dict[str, str]:
         """The hash of every Python file, by its path from the root."""
-        listed = _git(self.root, "ls-files", "-zco", "--exclude-standard", "*.py") if self._in_git else None
-        names = _walk(self.root) if listed is None else filter(_is_source, listed.split("\0")[:-1])
-        return {name: self.hash(name) for name in sorted(names) if name.isprintable()}
+        return {name: self.hash(name) for name in self.files(self.root, ".py") if name.isprintable()}
+
+    def files(self, folder: Path, ending: str = "") -> list[str]:
+        """The files under a folder of the project, by their path from it, but for those that git ignores."""
+        listed = (
+            _git(folder, "ls-files", "-zco", "--exclude-standard", f"*{ending}") if self._in_git else None
+        )
+        return sorted(
+            _walk(folder, ending) if listed is None else filter(_is_source, listed.split("\0")[:-1])
+        )
 
     def hash(self, name: str) -> str:
         try:
@@ -109,12 +116,12 @@ def _is_source(name: str) -> bool:
     return not any(part.startswith(".") or part in _NOT_SOURCE for part in name.split("/"))
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _walk(root: Path, ending: str) -> Iterator[str]:
     for folder, folders, files in os.walk(root):
         is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
         folders[:] = [] if is_environment else filter(_is_source, folders)
         place = Path(folder).relative_to(root)
-        yield from ((place / name).as_posix() for name in files if name.endswith(".py"))
+        yield from ((place / name).as_posix() for name in files if name.endswith(ending))
 
 
 def _git(folder: Path, *arguments: str) -> str | None:

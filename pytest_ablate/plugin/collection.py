@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.audits import AuditItem, audit_items
 from pytest_ablate.plugin.gates import ClosingItem, CustomGateItem, GateItem, PromoteItem, pair_labels
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.layout import Layout
@@ -75,7 +76,8 @@ class Collection:
             self._planned[declared.study] = PlannedStudy(declared.study, self.options.settings)
         expand = self._task_items if isinstance(declared, Task) else self._custom_gate_items
         items = [item for base in bases for item in expand(base, declared, self._planned[declared.study])]
-        self._closing[declared.study].update(item.nodeid for item in items if isinstance(item, ClosingItem))
+        gates = (item for item in items if isinstance(item, ClosingItem) and not isinstance(item, AuditItem))
+        self._closing[declared.study].update(item.nodeid for item in gates)
         return items
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -118,7 +120,9 @@ class Collection:
         whole = Block(added, "", shard_cases(added, self.options.shard), added.strategies, planned.plan.seeds)
         if whole.cases:
             yield from self.layout.planned_items(base, whole, planned)
-        if self._first_task.setdefault(planned.study, base.nodeid) != base.nodeid:
+        first = self._first_task.setdefault(planned.study, base.nodeid) == base.nodeid
+        yield from audit_items(base, added, planned, self.options, first=first)
+        if not first:
             return
         for pair, label in pair_labels(planned).items() if planned.plan.gates else ():
             gate = GateItem.beside(base, "gate", f"{planned.name}-{label}", planned)
@@ -139,7 +143,7 @@ class Collection:
             item.pair, item.gate = pair, name
             yield item
 
-    def _plan(self, items: Sequence[pytest.Item]) -> None:
+    def _plan(self, items: list[pytest.Item]) -> None:
         for name in self.options.studies:
             if name not in self._seen:
                 close = "".join(
@@ -151,7 +155,10 @@ class Collection:
                 )
         selected: dict[Study, list[StudyItem]] = defaultdict(list)
         for item in items:
-            if isinstance(item, TrialItem) or (isinstance(item, StudyItem) and not self.options.cases):
+            is_gate = isinstance(item, ClosingItem) and not isinstance(item, AuditItem)
+            if isinstance(item, TrialItem) or (
+                isinstance(item, StudyItem) and is_gate and not self.options.cases
+            ):
                 selected[item.planned.study].append(item)
         row = 0
         for name, study in sorted(self._seen.items()):
@@ -172,8 +179,11 @@ class Collection:
                 )
             else:
                 self.unselected.append(name)
-        if not self.studies and not any(
-            item.get_closest_marker("ablate") for item in items if not isinstance(item, StudyItem)
+        # An audit of scores has nothing to look at in a study that does not run.
+        idle = [item for item in items if isinstance(item, ClosingItem) and item.planned not in self.studies]
+        self._leave_out(items, idle)
+        if not self.studies and (
+            self.options.cases or not any(isinstance(item, AuditItem) for item in items)
         ):
             raise InputError(self._why_nothing())
 

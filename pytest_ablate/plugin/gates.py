@@ -27,7 +27,7 @@ class ClosingItem(StudyItem):
         return self.config.stash[SESSION]
 
 
-class _Builtin(ClosingItem):
+class Builtin(StudyItem):
     """An item with no function of the user's. It stands beside the study's first task, and takes none of
     the marks and fixtures of that file: a skipped file must not skip its gate."""
 
@@ -64,7 +64,7 @@ class _OfPair(ClosingItem):
         raise InputError("\n  ".join(map(visible, [heading, *comparison.reasons])))
 
 
-class GateItem(_Builtin, _OfPair):
+class GateItem(Builtin, _OfPair):
     def runtest(self) -> None:
         comparison = self.comparison()
         self.user_properties += [("verdict", comparison.verdict), ("delta", comparison.delta)]
@@ -99,7 +99,7 @@ class CustomGateItem(_OfPair):
         self.run.custom_gate_ran(self.planned.name, self.pair, self.gate, None)
 
 
-class PromoteItem(_Builtin):
+class PromoteItem(Builtin, ClosingItem):
     order = 2
     said: tuple[str, ...] = ()
 

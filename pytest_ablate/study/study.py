@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.study.audits import Audit
 from pytest_ablate.study.gates import Gate, gate_v2
 from pytest_ablate.study.plan import INCUMBENT
 from pytest_ablate.study.strategies import Arms, Factory, Strategy
@@ -77,6 +78,7 @@ class Study:
         self.artefacts = (artefacts,) if isinstance(artefacts, str | Path) else tuple(artefacts)
         self.strategies: dict[str, Strategy] = {}
         self.declared: list[Task | CustomGate] = []
+        self.audited: Audit | None = None
         self.collected = False
 
         if exclude and not (self.excluded and all(self.excluded.values())):
@@ -147,6 +149,12 @@ class Study:
         gate = CustomGate(self, function)
         self.declared.append(gate)
         return as_test(gate, ("comparison",))
+
+    def audit(self, **options: Any) -> None:
+        """Check the benchmark itself, in pytest items of their own. The options are the fields of `Audit`."""
+        if self.audited or self.collected:
+            raise self.error(f"call audit() once, before its first task is collected: in {self.file.name}.")
+        self.audited = Audit.of(**options)
 
     def error(self, message: str) -> InputError:
         return InputError(f"study {self.name!r} in {self.file.name}: {message}")

@@ -34,6 +34,8 @@ class Delimited:
     @classmethod
     def of(cls, text: str, name: str, usual: str) -> Delimited:
         csv.field_size_limit(MAX_BYTES)  # the default, 128 kB, is less than one long prompt
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")  # inside cells too, or a checkout on Windows edits every case
         if text.lstrip().startswith(("```", "[{", '{"', "PK\x03\x04")):
             raise InputError(
                 f"{name} starts with {text.lstrip()[:4]!r}, which is not CSV. "

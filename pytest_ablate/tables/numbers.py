@@ -40,7 +40,7 @@ def _read(text: str, decimal: str) -> str | None:
 
 
 def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
+    return unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-").removeprefix("$")
 
 
 def is_number(cell: object) -> bool | None:

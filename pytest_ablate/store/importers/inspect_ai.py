@@ -23,6 +23,7 @@ TOOL = "Inspect AI"
 _GRADES = {"C": 1.0, "I": 0.0, "P": 0.5, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _ZSTANDARD = 93
+_UNSCORED = "Score it with `inspect score`, and compare the log that this writes."
 
 
 def recognises(first: dict[str, Any]) -> bool:
@@ -79,6 +80,7 @@ def _source(path: Path, header: dict[str, Any], logged: Iterable[Any], options: 
     source = log_source(path, samples, score=options.score, names=names, unscored=_UNSCORED)
     config = spec.get("config", {})
     planned = len(spec.get("dataset", {}).get("sample_ids") or ()) * (config.get("epochs") or 1)
+    planned = planned or (header.get("results") or {}).get("total_samples", 0)
     gap = None
     if status != "success":
         ending = {"cancelled": "was cancelled", "error": "stopped at an error"}.get(status, "did not finish")
@@ -86,13 +88,8 @@ def _source(path: Path, header: dict[str, Any], logged: Iterable[Any], options: 
     elif len(samples) < planned:
         gap = f"{name} is cut off: it holds {len(samples):,} of {planned:,} samples."
     reducers = set(config.get("epochs_reducer") or ()) - {"mean"}
-    notes = [f"{name} reduces epochs by {', '.join(sorted(reducers))}; here they are averaged."] * bool(
-        reducers
-    )
-    return replace(source, task=spec["task"], gap=gap, notes=tuple(notes))
-
-
-_UNSCORED = "Score it with `inspect score`, and compare the log that this writes."
+    note = f"{name} reduces epochs by {', '.join(sorted(reducers))}; here they are averaged."
+    return replace(source, task=spec["task"], gap=gap, notes=(note,) if reducers else ())
 
 
 def _sample(sample: dict[str, Any]) -> Sample:

@@ -18,6 +18,9 @@ TOOL = "lm-evaluation-harness"
 _SAMPLES = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+?)\.jsonl")
 _RESULTS = re.compile(r".+_(\d{4}-\d\d-\d\dT[\d.-]+)\.json")
 _NOT_METRICS = ("doc_id", "target")
+_MEANS = ("mean", "nanmean")
+_NO_MEANS = {"bypass", "perplexity"}
+"""What a sample holds under such a name is not that metric: for `perplexity`, a log-likelihood."""
 
 
 def recognises(first: dict[str, Any]) -> bool:
@@ -48,9 +51,11 @@ def read(path: Path, values: list[Any], options: Options) -> Source:
     if filters != ["none"]:
         chosen = choose(wanted, filters, file=name, kind="filter", option="--filter")
         values = [row for row in values if row.get("filter") == chosen]
+    listed = results.get("configs", {}).get(task, {}).get("metric_list") or ()
+    unpaired = _NO_MEANS | {str(m["metric"]) for m in listed if m.get("aggregation", "mean") not in _MEANS}
     source = log_source(
         path,
-        [_sample(row) for row in values],
+        [_sample(row, unpaired) for row in values],
         score=options.score,
         names=(results.get("model_name"), results.get("model_name_sanitized")),
         unscored="Run it without --predict_only. Corpus metrics, such as BLEU, cannot be paired.",
@@ -58,7 +63,7 @@ def read(path: Path, values: list[Any], options: Options) -> Source:
     planned = results.get("n-samples", {}).get(task, {}).get("effective", 0)
     gap = f"{name} is cut off: it holds {len(values):,} of the {planned:,} documents that were run."
     directions = results.get("higher_is_better", {}).get(task) or {}
-    metrics = options.score.split(",") if options.score else _sample(values[0]).scores
+    metrics = options.score.split(",") if options.score else _sample(values[0], unpaired).scores
     metric = next(filter(None, (match_field(metric, directions) for metric in metrics)), None)
     return replace(
         source,
@@ -75,7 +80,7 @@ def _results(path: Path, run: str) -> dict[str, Any]:
     return {}
 
 
-def _sample(row: dict[str, Any]) -> Sample:
+def _sample(row: dict[str, Any], unpaired: set[str]) -> Sample:
     metrics = row.get("metrics") or [key for key in row if key not in _NOT_METRICS]
     generated = row["resps"][0][0]  # for a choice, a log-likelihood and a flag instead
     is_text = isinstance(generated, str)
@@ -84,11 +89,12 @@ def _sample(row: dict[str, Any]) -> Sample:
         {
             name: score
             for name in metrics
-            if name != "bypass" and (score := number(row.get(name))) is not None
+            if name not in unpaired and (score := number(row.get(name))) is not None
         },
         seed=0,
         gold=row.get("target"),
         output=generated if is_text else None,
         content=row.get("doc_hash"),
-        metadata=row.get("doc"),
+        # Two tasks over one document are not twice the evidence.
+        metadata={"group": row.get("doc_hash"), **(row.get("doc") or {})},
     )

@@ -61,7 +61,10 @@ def _arm(result: dict[str, Any]) -> tuple[str, str]:
 def _sample(result: dict[str, Any], strategy: str | None, is_scored: bool) -> Sample:
     test, response = result["testCase"], result.get("response") or {}
     variables = {name: value for name, value in (test.get("vars") or {}).items() if not name.startswith("__")}
-    failed = result.get("failureReason") == _ERROR or bool(response.get("error"))
+    # promptfoo scores a test 0 when its grader breaks.
+    checks = (result.get("gradingResult") or {}).get("componentResults") or ()
+    broken = [check.get("reason") for check in checks if (check.get("metadata") or {}).get("graderError")]
+    failed = result.get("failureReason") == _ERROR or bool(response.get("error") or broken)
     scores = {"score": result["score"], "success": result["success"], **(result.get("namedScores") or {})}
     usage = response.get("tokenUsage") or {}
     metrics = {
@@ -76,7 +79,7 @@ def _sample(result: dict[str, Any], strategy: str | None, is_scored: bool) -> Sa
         f"{' '.join(label.split()):.40} #{_digest([variables, test.get('assert')])}",
         {name: number(value) for name, value in scores.items()} if is_scored and not failed else {},
         strategy=strategy,
-        error=result.get("error") if failed else None,
+        error=(broken[0] if broken else result.get("error")) if failed else None,
         output=response.get("output"),
         metrics={} if response.get("cached") else metrics,  # a cached answer is neither fast nor free
         metadata=variables | {"group": _digest(variables or test)} | (test.get("metadata") or {}),

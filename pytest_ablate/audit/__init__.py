@@ -1,0 +1,1 @@
+"""Checks of the benchmark itself: its cases, its scorer and its capabilities."""

@@ -1,0 +1,139 @@
+"""The items of `study.audit()`: one for each check, and for the scorer one for each task."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
+
+import pytest
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.plugin.gates import Builtin, ClosingItem
+from pytest_ablate.plugin.items import StudyItem
+from pytest_ablate.plugin.trials import Bench, TrialItem
+from pytest_ablate.report.text import visible
+from pytest_ablate.session.options import Options
+from pytest_ablate.study.audits import Audit
+from pytest_ablate.study.blocks import Block
+from pytest_ablate.study.planning import PlannedStudy, PlannedTask
+
+if TYPE_CHECKING:
+    from pytest_ablate.audit.checks import CaseChecks
+    from pytest_ablate.audit.findings import Finding
+
+_PROBED = "ablate-probes"
+_CHECKS: pytest.StashKey[dict[PlannedStudy, CaseChecks]] = pytest.StashKey()
+
+
+def audit_items(
+    base: pytest.Function, task: PlannedTask, planned: PlannedStudy, options: Options, *, first: bool
+) -> Iterator[AuditItem]:
+    """Those that stand beside this task. Shards leave them to the session that merges, as they do gates."""
+    audit = planned.study.audited
+    for check in audit.checks if audit and not options.shard else ():
+        if check == "scorer":
+            if {"case", "strategy"} <= set(task.task.wants):
+                if not base.config.pluginmanager.has_plugin(_PROBED):
+                    base.config.pluginmanager.register(_ProbeLines(), _PROBED)
+                probe = ProbeItem.variant_of(base, "audit-scorer", planned)
+                probe.task, probe.options = task, options
+                yield probe
+        elif first and (check != "size" or _max_drop(planned)):
+            item = (ScoresItem if check == "scores" else CasesItem).beside(
+                base, "audit", f"{planned.name}-{check}", planned
+            )
+            item.check = check
+            yield item
+
+
+class AuditItem(StudyItem):
+    check = "scorer"
+
+    @property
+    def audit(self) -> Audit:
+        return cast(Audit, self.planned.study.audited)
+
+    def conclude(self, findings: Sequence[Finding]) -> None:
+        from pytest_ablate.audit.findings import without
+        from pytest_ablate.report.audit import render
+
+        if findings := without(findings, set(self.audit.allow)):
+            width, every = shutil.get_terminal_size().columns, self.config.get_verbosity() > 0
+            raise InputError(render(findings, width=width, rest=None if every else "under -v"))
+
+
+class CasesItem(AuditItem, Builtin):
+    def runtest(self) -> None:
+        from pytest_ablate.audit import files
+        from pytest_ablate.audit.checks import CaseChecks
+        from pytest_ablate.audit.suite import Part
+
+        planned, kept = self.planned, self.config.stash.setdefault(_CHECKS, {})
+        if planned not in kept:
+            parts = [Part.of(task.cases) for task in planned.tasks.values()]
+            kept[planned] = CaseChecks(parts, self.audit, planned.study.file.parent, _max_drop(planned))
+        findings = kept[planned].run(self.check)
+        for name in self.audit.files if self.check == "files" else ():
+            folder = self.planned.study.file.parent / name
+            if not folder.is_dir():
+                raise InputError(f"audit(files=…) names {os.path.normpath(folder)}, which is no folder.")
+            paths = files.case_files(folder.resolve(), self.audit.allow)
+            findings += [finding for path in paths for finding in files.examine(path)[1]]
+        self.conclude(findings)
+
+
+class ScoresItem(AuditItem, Builtin, ClosingItem):
+    """It needs the trials, so it runs with the gates."""
+
+    def runtest(self) -> None:
+        from pytest_ablate.audit.capabilities import extremes
+
+        if self.run.judge(self.planned.name).counts.missing:
+            raise pytest.skip.Exception("some trials did not run", _use_item_location=True)
+        self.conclude(extremes(self.run.run(), self.planned.plan))
+
+
+class ProbeItem(AuditItem):
+    """It has the task's own fixtures and marks, and a bench of its own runs it as it would a pack."""
+
+    task: PlannedTask
+    options: Options
+    block: Block
+    next_item = None
+
+    def runtest(self) -> None:
+        from pytest_ablate.audit.probes import Probes
+
+        desk = Probes(self.task, self.planned.plan, self.audit)
+        self.block, bench = desk.block(), Bench(self.options, lambda: desk)
+        try:
+            bench.run(cast(TrialItem, self))
+        finally:
+            bench.runner.close()
+        if not (scores := desk.summary()):
+            raise pytest.skip.Exception("the task gave no score", _use_item_location=True)
+        said = ", ".join(f"{probe} {score:.0%}" for probe, score in scores.items())
+        self.user_properties.append((_PROBED, f"{self.task.name}: {said}"))
+        self.conclude(desk.findings())
+
+
+class _ProbeLines:
+    """Says what the probes scored, also where they passed, and in whichever process they ran."""
+
+    def __init__(self) -> None:
+        self._lines: set[str] = set()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._lines.update(str(value) for name, value in report.user_properties if name == _PROBED)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            terminalreporter.write_sep("=", "what worthless answers score")
+            terminalreporter.write_line("\n".join(map(visible, sorted(self._lines))))
+
+
+def _max_drop(planned: PlannedStudy) -> float:
+    """The largest drop in a capability that a gate allows, or 0 if none guards capabilities."""
+    return max((gate.max_drop for gate in planned.plan.gates if gate.guards_capabilities), default=0.0)
