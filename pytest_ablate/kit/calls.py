@@ -16,6 +16,9 @@ Message = Mapping[str, Any]
 class ModelError(Exception):
     """A call that gave no usable answer. In a trial it is an error, never a low score."""
 
+    spent: Answer | None = None
+    """The tokens that a server charged for all the same."""
+
 
 class Options(TypedDict, total=False):
     """The keywords of every call. `Request` has their defaults."""

@@ -11,13 +11,14 @@ import random
 import threading
 import time
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack
 
 from pytest_ablate.kit.cache import CallCache
-from pytest_ablate.kit.calls import Answer, Message, Options, Reply, Request, ToolCall
+from pytest_ablate.kit.calls import Answer, Message, ModelError, Options, Reply, Request, ToolCall
 from pytest_ablate.kit.clock import off_the_clock
 from pytest_ablate.study.trial import current_trial
 
@@ -49,7 +50,8 @@ class Model(abc.ABC):
         replies: list[Reply] = []
         for request in self._split(_as_request(prompt, k, options)):
             call = self._open(request)
-            replies += self._close(call, call.cached or self._generate(request))
+            with self._booking_failure():
+                replies += self._close(call, call.cached or self._generate(request))
         return replies
 
     async def achat(self, messages: Chat, *, system: str | None = None, **options: Unpack[Options]) -> Reply:
@@ -62,7 +64,8 @@ class Model(abc.ABC):
         replies: list[Reply] = []
         for request in self._split(_as_request(prompt, k, options)):
             call = await in_thread(self._open, request)
-            replies += self._close(call, call.cached or await self._agenerate(request))
+            with self._booking_failure():
+                replies += self._close(call, call.cached or await self._agenerate(request))
         return replies
 
     @abc.abstractmethod
@@ -100,19 +103,32 @@ class Model(abc.ABC):
 
     def _close(self, call: _Call, answer: Answer) -> tuple[Reply, ...]:
         seconds = call.first_seconds if call.cached else time.perf_counter() - call.sent
-        cost = None
-        if self._price and answer.input_tokens is not None and answer.output_tokens is not None:
-            cost = (answer.input_tokens * self._price[0] + answer.output_tokens * self._price[1]) / 1e6
-        if trial := current_trial():
-            trial.log(
-                calls=1, input_tokens=answer.input_tokens, output_tokens=answer.output_tokens, cost=cost
-            )
-            if call.cached:  # It counts for what it first took and cost, but spends no budget.
-                trial.adjust(seconds=seconds, unspent=cost or 0.0)
+        cost = self._book(answer)
+        if call.cached and (trial := current_trial()):
+            # It counts for what it first took and cost, but spends no budget.
+            trial.adjust(seconds=seconds, unspent=cost or 0.0)
         if self._cache and not call.cached:
             with off_the_clock():
                 self._cache.put(_pack(answer) | {"seconds": seconds}, *call.key)
         return answer.replies
+
+    def _book(self, answer: Answer) -> float | None:
+        """Log the call on the running trial, and return its cost."""
+        read, written, cost = answer.input_tokens, answer.output_tokens, None
+        if self._price and read is not None and written is not None:
+            cost = (read * self._price[0] + written * self._price[1]) / 1e6
+        if trial := current_trial():
+            trial.log(calls=1, input_tokens=read, output_tokens=written, cost=cost)
+        return cost
+
+    @contextmanager
+    def _booking_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            if error.spent:
+                self._book(error.spent)
+            raise
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ TIERS = 4
 
 @dataclass(frozen=True)
 class Selector:
-    """Orders a pool's candidates. Called on a pool, it gives a task's result: whether its first pick passed."""
+    """Orders a pool's candidates. Called on a pool, it gives a result: whether its first pick passed."""
 
     keys: Callable[[Pool], Sequence[float]]
     """A number for each candidate. The lowest is tried first, and the earliest of equals."""

@@ -58,7 +58,7 @@ class OpenAI(Model):
         return self._base_url or os.environ.get("OPENAI_BASE_URL", "")
 
     def _load(self) -> None:
-        self._client.chat.completions  # noqa: B018 - the client imports each endpoint on first use.
+        self._client  # noqa: B018 - made on first use.
 
     @cached_property
     def _client(self) -> Any:
@@ -91,24 +91,34 @@ class OpenAI(Model):
     def _generate(self, request: Request) -> Answer:
         import openai
 
-        client = self._client
-        endpoint = client.completions if isinstance(request.prompt, str) else client.chat.completions
+        # By path: the client's own method for completions is deprecated, though other servers keep them.
+        path = "/completions" if isinstance(request.prompt, str) else "/chat/completions"
         try:
-            response = endpoint.create(**self._arguments(request))
+            response = self._client.post(path, body=self._body(request), cast_to=object)
         except openai.APIError as error:
             advice = " Pass its key as api_key=." if isinstance(error, openai.AuthenticationError) else ""
             cause = str(error).replace(self._api_key, "[redacted]") if self._api_key else str(error)
-            raise ModelError(f"{self.name} at {client.base_url.host} failed: {cause:.500}{advice}") from None
+            host = self._client.base_url.host
+            raise ModelError(f"{self.name} at {host} failed: {cause:.500}{advice}") from None
         except json.JSONDecodeError as error:
             response = error.doc
-        if not getattr(response, "choices", None):
-            raise ModelError(f"{self.name} sent no answer. Check base_url. It sent: {response!r:.200}")
-        tokens = [getattr(response.usage, name, None) for name in ("prompt_tokens", "completion_tokens")]
+        try:
+            choice, usage = response["choices"][0], response.get("usage") or {}
+            message = {"content": choice["text"]} if path == "/completions" else {**choice["message"]}
+        except (LookupError, TypeError):
+            raise ModelError(
+                f"{self.name} sent no answer. Check base_url. It sent {response!r:.200}"
+            ) from None
+        tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
         if self._price and None in tokens:
             raise ModelError(f"{self.name} did not count its tokens, so its cost is unknown. Remove price=.")
-        return Answer((self._read(response.choices[0], request),), *tokens)
+        try:
+            return Answer((self._read(choice, message, request),), *tokens)
+        except ModelError as error:
+            error.spent = Answer((), *tokens)
+            raise
 
-    def _arguments(self, request: Request) -> dict[str, Any]:
+    def _body(self, request: Request) -> dict[str, Any]:
         is_chat = not isinstance(request.prompt, str)
         # OpenAI's newer models refuse `max_tokens`, and Ollama knows no other name for it.
         is_new = is_chat and self._client.base_url.host == "api.openai.com"
@@ -119,7 +129,6 @@ class OpenAI(Model):
             "temperature": request.temperature,
             "top_p": request.top_p,
             "seed": request.seed,
-            "extra_body": dict(self._extra),
         }
         if request.stop:
             arguments["stop"] = list(request.stop)
@@ -127,32 +136,28 @@ class OpenAI(Model):
             arguments["logprobs"] = True if is_chat else 1
         if request.schema is not None:
             shape = {"name": "reply", "schema": request.schema}
-            arguments["extra_body"]["response_format"] = {"type": "json_schema", "json_schema": shape}
+            arguments["response_format"] = {"type": "json_schema", "json_schema": shape}
         if request.tools:
             arguments["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
             arguments["tool_choice"] = request.tool_choice
-        return arguments
+        return arguments | self._extra
 
-    def _read(self, choice: Any, request: Request) -> Reply:
-        if choice.finish_reason in ("error", "abort"):
-            raise ModelError(f"{self.name} broke off its answer (finish_reason {choice.finish_reason!r}).")
-        cut_off = choice.finish_reason == "length"
-        logprob = self._mean_logprob(choice.logprobs) if request.logprobs else None
-        if isinstance(request.prompt, str):
-            return Reply(choice.text, cut_off=cut_off, logprob=logprob)
-        message = choice.message
-        calls = () if cut_off else tuple(map(self._read_call, message.tool_calls or ()))
-        return Reply(message.content or message.refusal or "", cut_off, calls, logprob)
+    def _read(self, choice: Any, message: Any, request: Request) -> Reply:
+        if (reason := choice.get("finish_reason")) in ("error", "abort", "content_filter"):
+            raise ModelError(f"{self.name} broke off its answer (finish_reason {reason!r}).")
+        cut_off = reason == "length"
+        logprob = self._mean_logprob(choice.get("logprobs") or {}) if request.logprobs else None
+        calls = () if cut_off else tuple(map(self._read_call, message.get("tool_calls") or ()))
+        return Reply(message.get("content") or message.get("refusal") or "", cut_off, calls, logprob)
 
     def _read_call(self, call: Any) -> ToolCall:
-        name, text = call.function.name, call.function.arguments
-        with suppress(ValueError):
+        name, text = call["function"]["name"], call["function"].get("arguments")
+        with suppress(TypeError, ValueError):
             if isinstance(arguments := json.loads(text or "{}"), dict):
-                return ToolCall(name, arguments, call.id)
+                return ToolCall(name, arguments, call.get("id", "call"))
         raise ModelError(f"{self.name} called {name} with arguments that are no JSON object: {text!r:.200}")
 
-    def _mean_logprob(self, logprobs: Any) -> float:
-        given = logprobs.model_dump(warnings=False) if logprobs else {}
+    def _mean_logprob(self, given: Any) -> float:
         values = given.get("token_logprobs") or [token["logprob"] for token in given.get("content") or ()]
         if not values:
             raise ModelError(f"{self.name} sent no log-probabilities. Call it without logprobs=True.")

@@ -39,7 +39,8 @@ def convert(repo: str, folder: Path, target: Path) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
-    gguf.SpecialVocab(folder, load_merges=architecture == gguf.MODEL_ARCH.LLAMA).add_to_gguf(writer)
+    special = ("bos", "eos", "unk", "sep", "pad", "mask")
+    gguf.SpecialVocab(folder, architecture == gguf.MODEL_ARCH.LLAMA, special).add_to_gguf(writer)
 
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for file in sorted(folder.glob("model*.safetensors")):

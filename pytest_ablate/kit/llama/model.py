@@ -37,7 +37,7 @@ class LlamaCpp(Model):
         cache: bool | CallCache = True,
         price: tuple[float, float] | None = None,
     ) -> None:
-        """`source` is a GGUF path or a hub name; without one, the `model` setting or SmolLM2-135M-Instruct."""
+        """`source` is a GGUF path or a hub name. The default is the `model` setting, or `DEFAULT_MODEL`."""
         super().__init__(cache=cache, price=price)
         self._source = source
         self._context = context

@@ -39,7 +39,7 @@ class Weights:
         api.llama_backend_init()
         params = api.llama_model_default_params()
         params.n_gpu_layers = gpu_layers if api.llama_supports_gpu_offload() else 0
-        # Repacked weights double the speed of 4-bit models, but the default pip build dies of SIGILL on AMX's.
+        # Repacking doubles the speed of 4-bit weights, but with AMX the default pip build dies of SIGILL.
         params.use_extra_bufts = b"AMX" not in api.llama_print_system_info()
         self.path = path
         self.model = api.llama_model_load_from_file(bytes(path), params)

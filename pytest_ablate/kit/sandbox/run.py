@@ -93,7 +93,7 @@ class Sandbox:
         return START_SECONDS + PATIENCE * self.timeout
 
     def _execute(self, job: dict[str, str], output: IO[bytes], report: IO[bytes]) -> int | None:
-        """The exit status as a shell gives it; None if it ran out of time, negative if bubblewrap was killed."""
+        """The exit status as a shell gives it; None if time ran out, negative if bubblewrap was killed."""
         packages = sorted({sysconfig.get_path(kind) for kind in ("purelib", "platlib")}) * self.packages
         output_bytes = int(self.output_mb * 2**20)
         limits = {
@@ -151,8 +151,8 @@ def _find_bubblewrap() -> str:
     if isolation.is_supported() and (path := shutil.which("bwrap")):
         return path
     raise SandboxError(
-        "The sandbox needs bubblewrap, on x86-64 or ARM64 Linux: apt install bubblewrap. To run generated code "
-        "with your files and the network open to it, pass Sandbox(unsafe_no_isolation=True)."
+        "The sandbox needs bubblewrap, on x86-64 or ARM64 Linux: apt install bubblewrap. To run generated "
+        "code with your files and the network open to it, pass Sandbox(unsafe_no_isolation=True)."
     )
 
 

@@ -1,0 +1,33 @@
+from contextlib import contextmanager
+
+import pytest
+
+from pytest_ablate import kit
+from pytest_ablate.study.trial import RUNNING, Trial
+
+
+@pytest.fixture
+def in_trial():
+    @contextmanager
+    def enter(case="c1", strategy="a", seed=0):
+        token = RUNNING.set(trial := Trial("task", case, strategy, seed))
+        try:
+            yield trial
+        finally:
+            RUNNING.reset(token)
+
+    return enter
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    """The default call cache lies under the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def llama():
+    """The real default model, with no cache."""
+    if advice := kit.missing_llama():
+        pytest.skip(advice)
+    return kit.LlamaCpp(cache=False, context=2048)
