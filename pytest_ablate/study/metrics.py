@@ -34,17 +34,27 @@ class Metric:
     """The quantile, or the K of pass@K."""
     parts: tuple[Metric, ...] = ()
     """A ratio's numerator and denominator."""
+    argument: str | None = None
+    """The positive label of `f1(spam)`, or the logged metric that `auc(margin)` ranks by."""
 
     def lower_is_better(self, declared: Collection[str]) -> bool:
         if self.kind == "ratio":
-            return self.parts[0].lower_is_better(declared)
+            top, bottom = (part.lower_is_better(declared) for part in self.parts)
+            is_speed = self.parts[0].of in ("tokens", "calls") and self.parts[1].of in ("seconds", "latency")
+            return self.of in declared or (top and not (bottom and is_speed))
         if self.kind == "user" and REGISTERED[self.of].lower_is_better:
             return True
-        # "tokens_per_second" names a cost, but it is a speed.
+        return self.is_cost or self.of in declared or (self.of == SCORE and "mean" in declared)
+
+    @property
+    def is_cost(self) -> bool:
+        """Whether it is time, money, calls or tokens: less is better, and there is no scale."""
+        if self.kind == "ratio":
+            return self.parts[0].is_cost
         words = set(self.of.partition("_per_")[0].split("_"))
-        is_speed = self.of.rpartition("_per_")[2] in ("second", "sec", "s", "dollar") and "_per_" in self.of
-        is_cost = bool(words & _COSTS) and not is_speed and not words & {"correct", "saved", "ok"}
-        return is_cost or self.of in declared or (self.of == SCORE and "mean" in declared)
+        # "tokens_per_second" names a cost, but it is a speed.
+        is_speed = "_per_" in self.of and self.of.rpartition("_per_")[2] in ("second", "sec", "s", "dollar")
+        return bool(words & _COSTS) and not is_speed and not words & {"correct", "saved", "ok"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,8 @@ def parse_metric(name: str, logged: Collection[str] = ()) -> Metric:
         return Metric(name)  # type: ignore[arg-type]
     if name in LABELLED:
         return Metric("labelled", name)
+    if found := re.fullmatch(r"(precision|recall|f1|auc)\(([^()]+)\)", name):
+        return Metric("labelled", found[1], argument=found[2].strip())
     if name in REGISTERED:
         return Metric("user", name)
     if len(sides := re.split(r"/|_per_", name)) > 1:

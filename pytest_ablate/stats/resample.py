@@ -1,0 +1,164 @@
+"""The double-or-nothing bootstrap over groups, which inverts the group sign-flip test.
+
+Every set of draws starts with the empty one. It stands for the observed signs, so one formula serves both
+random draws and a full enumeration. A statistic is NaN on a draw where it is undefined, and such a draw
+counts against either end of the interval.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Method = Literal["double-or-nothing", "percentile"]
+Statistic = Callable[[Floats], Floats]
+"""From group weights, a row for each draw, to the value on each draw."""
+
+ALPHA = 0.025
+EPSILON = 1e-9
+RESAMPLES = 9_999
+FEWEST_GROUPS = 6
+"""With fewer that differ, even unanimous groups have a chance above `ALPHA`."""
+_ENUMERATED = 13
+_BLOCK = 2**18
+_ROWS = 1024
+_SEED = 20_260_101
+
+
+def bundles(groups: int, limit: int) -> Ints:
+    """Deal groups at random into at most `limit` bundles, which are then resampled whole.
+
+    Flipping bundles is still an exact test, and it caps the work. It varies the interval's width by about
+    1/√(2·limit): as much as the choice of 9,999 draws does.
+    """
+    if groups <= limit:
+        return np.arange(groups)
+    return np.argsort(np.random.PCG64(_SEED).random_raw(groups), kind="stable") % limit
+
+
+def on_grid(values: Floats) -> Floats:
+    """Round each column, in its last few bits, so that every sum of its entries is exact.
+
+    Matrix products then give the same bytes whatever the CPU, the BLAS and its number of threads.
+    """
+    step = np.ldexp(1.0, np.frexp(np.abs(values).sum(axis=0))[1] - 48)
+    rounded: Floats = np.rint(values / step) * step
+    return rounded
+
+
+def resample(statistic: Statistic, groups: int, method: Method = "double-or-nothing") -> Floats:
+    """The statistic on each draw. The draws depend on the number of groups alone."""
+    blocks = _flips(groups) if method == "double-or-nothing" else _counts(groups)
+    with np.errstate(all="ignore"):
+        return np.concatenate([statistic(weights) for weights in blocks])
+
+
+def weighted_sums(columns: Sequence[Floats], method: Method = "double-or-nothing") -> list[Floats]:
+    """Σ w·column on each draw, for all columns in one pass, and equal ones once."""
+    distinct = {column.tobytes(): column for column in columns}
+    exact = on_grid(np.stack(list(distinct.values()), axis=1))
+    totals = np.ascontiguousarray(resample(lambda weights: weights @ exact, len(exact), method).T)
+    by_content = dict(zip(distinct, totals, strict=True))
+    return [by_content[column.tobytes()] for column in columns]
+
+
+def _flips(groups: int) -> Iterator[Floats]:
+    if groups <= 256:
+        flips = _few_flips(groups)
+        yield from (flips[start : start + _ROWS] for start in range(0, len(flips), _ROWS))
+        return
+    bits, rows = _bits(groups), max(16, _BLOCK // groups)
+    for start in range(0, len(bits), rows):
+        yield np.unpackbits(bits[start : start + rows], axis=1, count=groups).astype(np.float64)
+
+
+@functools.lru_cache(maxsize=1)
+def _few_flips(groups: int) -> Floats:
+    """Kept, because a small study asks for the same weights for each metric and each round."""
+    if groups <= _ENUMERATED:
+        return (np.arange(2**groups)[:, None] >> np.arange(groups) & 1).astype(np.float64)
+    return np.unpackbits(_bits(groups), axis=1, count=groups).astype(np.float64)
+
+
+def _bits(groups: int) -> NDArray[np.uint8]:
+    # numpy promises that a bit generator's raw stream never changes; its distributions may.
+    words = np.random.PCG64(_SEED).random_raw((RESAMPLES + 1, -(-groups // 64)))
+    words[0] = 0
+    return words.astype("<u8", copy=False).view(np.uint8)
+
+
+def _counts(groups: int) -> Iterator[Floats]:
+    """How often the ordinary bootstrap picks each group."""
+    yield np.zeros((1, groups))
+    source, rows = np.random.PCG64(_SEED), min(_ROWS, max(16, _BLOCK // groups))
+    for start in range(0, RESAMPLES, rows):
+        size = min(rows, RESAMPLES - start)
+        picks = ((source.random_raw((size, groups)) >> 32) * np.uint64(groups) >> 32).astype(np.intp)
+        picks += np.arange(size)[:, None] * groups
+        yield np.bincount(picks.ravel(), minlength=size * groups).reshape(size, groups).astype(np.float64)
+
+
+def divide(top: Floats, bottom: Floats | Ints, otherwise: float = math.nan) -> Floats:
+    result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise)
+    return np.divide(top, bottom, out=result, where=bottom != 0)
+
+
+def lower_end(draws: Floats, alpha: float = ALPHA) -> float:
+    rank = int(alpha * len(draws) + EPSILON)
+    return float(np.partition(np.where(np.isnan(draws), -np.inf, draws), rank)[rank])
+
+
+def ends(draws: Floats, alpha: float = ALPHA) -> tuple[float, float]:
+    """The interval that leaves out `alpha` on each side."""
+    return lower_end(draws, alpha), -lower_end(-draws, alpha)
+
+
+def p_value(draws: Floats) -> float:
+    """One-sided, for a value above zero."""
+    return np.count_nonzero(~(draws > EPSILON)) / len(draws)
+
+
+def max_t(sums: Floats, drawn: Floats) -> Floats:
+    """Single-step adjusted p-values, from a row for each candidate: its group sums, and their drawn totals."""
+    total, spread = sums.sum(axis=1, keepdims=True), np.sqrt(np.square(sums).sum(axis=1, keepdims=True))
+    largest = divide(total - 2 * drawn, spread, -np.inf).max(axis=0)
+    adjusted: Floats = (largest >= divide(total, spread, -np.inf) - EPSILON).mean(axis=1)
+    return adjusted
+
+
+def pseudo_sums(statistic: Statistic, sizes: Floats) -> Floats:
+    """Jackknife pseudo-values, times the groups' sizes. For a mean these are just the groups' sums."""
+    with np.errstate(all="ignore"):
+        values = statistic(np.vstack([np.ones(len(sizes)), 1 - np.eye(len(sizes))]))
+    sums: Floats = sizes * values[0] + (sizes.sum() - sizes) * (values[0] - values[1:])
+    return sums
+
+
+def padded(draws: Floats, mass: Floats, size: float, loss: float) -> Floats:
+    """The draws as they would be with two more groups of this size, each with this total loss.
+
+    Groups that all agree say little about a rare loss. One extra group leaves the bound at 2/n where the
+    exact binomial one is 3.7/n; two match the exact bound closely at any count of losses.
+    """
+    extra = np.array([[0.0], [1.0], [1.0], [2.0]])
+    return divide(draws * mass - extra * loss, mass + extra * size).ravel()
+
+
+def row_means(table: Floats) -> Floats:
+    """Over the entries that are not NaN."""
+    if table.shape[1] == 1:
+        return table[:, 0]
+    known = ~np.isnan(table)
+    return divide(np.where(known, table, 0.0).sum(axis=1), known.sum(axis=1))
+
+
+def effective_groups(sizes: Floats) -> float:
+    return float(sizes.sum() ** 2 / np.square(sizes).sum()) if sizes.any() else 0.0

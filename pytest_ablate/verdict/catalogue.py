@@ -1,0 +1,260 @@
+"""From a metric's name to its measure on a study's trials."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.stats import metrics
+from pytest_ablate.stats.guard import repeats
+from pytest_ablate.stats.resample import EPSILON, Floats, Statistic
+from pytest_ablate.store.run import METRIC
+from pytest_ablate.study.metrics import BUILT_IN, REGISTERED, SCORE, Metric, parse_metric
+from pytest_ablate.tables.names import match_field
+from pytest_ablate.verdict.census import Census
+from pytest_ablate.verdict.custom import user_measure
+from pytest_ablate.verdict.figures import count, some
+from pytest_ablate.verdict.grid import NONE, TIE, Arm, Status
+from pytest_ablate.verdict.labels import Labels, read_labels
+from pytest_ablate.verdict.measure import Measure, Sample, Scale
+
+MOST_LABEL_PAIRS = 10_000
+_TIMES = {"latency": 1.0, "seconds": 1.0, "latency_s": 1.0, "latency_ms": 0.001}
+_HOW_TO_LABEL = "Return ablate.Result(score, gold=…, pred=…), or give the table the columns gold and pred."
+
+
+class Catalogue:
+    """A metric that the trials cannot give raises `InputError`."""
+
+    def __init__(self, census: Census) -> None:
+        self.census, self.grid = census, census.grid
+        self._measures: dict[str, Measure] = {}
+
+    def __getitem__(self, name: str) -> Measure:
+        if name not in self._measures:
+            metric, declared = parse_metric(name, self.grid.logged), self.grid.plan.lower_is_better
+            lower = metric.lower_is_better(declared) or name in declared
+            measure = self._build(metric)
+            scale = measure.scale or self._scale(name, metric, measure.values)
+            self._measures[name] = replace(
+                measure, name=name, lower_is_better=lower, is_cost=metric.is_cost, scale=scale
+            )
+        return self._measures[name]
+
+    @cached_property
+    def labels(self) -> Labels:
+        return read_labels(self.census)
+
+    def mean(self, name: str, arm: Arm) -> float | None:
+        """One strategy's mean of a column over its planned trials, if it has any."""
+        try:
+            values = self.column(name)[arm.planned]
+        except InputError:
+            return None
+        known = values[~np.isnan(values)]
+        return float(known.mean()) if len(known) else None
+
+    def in_use(self, values: Floats) -> Floats:
+        """Those of the trials that take part and have one."""
+        found = np.concatenate([values[arm.index].ravel() for arm in self.census.arms.values()])
+        return found[~np.isnan(found)]
+
+    def column(self, name: str) -> Floats:
+        """The score, a logged metric, the time in seconds, or the preferences of pairwise tasks."""
+        grid = self.grid
+        if name != SCORE and (logged := match_field(name, grid.logged)):
+            return grid.column(METRIC + logged)
+        if name in ("latency", "seconds"):
+            if logged := next((known for known in _TIMES if known in grid.logged), None):
+                return grid.column(METRIC + logged) * _TIMES[logged]
+            values, lack = grid.column("seconds"), "no trial has a time. Give the table a column latency."
+        elif name == "preference":
+            values = np.where(np.append(grid.pairwise[grid.case], [True, False]), grid.column(SCORE), np.nan)
+            lack = "the study has no preferences. They come from a task marked @study.pairwise."
+        elif name == SCORE:
+            values = grid.column(SCORE)
+            lack = (
+                f"no trial has a score. Return one, or name a logged metric: {some(grid.logged) or 'none'}."
+            )
+        else:
+            close = difflib.get_close_matches(name, [*grid.logged, *BUILT_IN, *REGISTERED], 1)
+            raise InputError(
+                f"no trial logged the metric {name!r}.{''.join(f' Did you mean {c!r}?' for c in close)} "
+                f"Logged: {', '.join(grid.logged) or 'none'}. Built in: {', '.join(BUILT_IN)}."
+            )
+        if not len(self.in_use(values)):
+            raise InputError(lack)
+        return values
+
+    def _scale(self, name: str, metric: Metric, values: Floats) -> Scale | None:
+        """The study's scale is that of its score and its own metric. Other metrics are shares if they can be."""
+        while metric.parts:
+            metric = metric.parts[0]
+        declared = self.grid.plan.scale
+        is_own = metric.of == SCORE or metric.kind == "user" or name == self.grid.plan.metric
+        if metric.is_cost and not (is_own and declared):
+            return None
+        used = self.in_use(values)
+        for scale in [declared or (0.0, 1.0)] if is_own else [(0.0, 1.0), declared]:
+            if scale and ((used >= scale[0] - EPSILON) & (used <= scale[1] + EPSILON)).all():
+                return scale
+        return None
+
+    def _build(self, metric: Metric) -> Measure:
+        grid = self.grid
+        match metric.kind:
+            case "mean":
+                return Measure(grid, self.column(metric.of))
+            case "macro_mean":
+                return Measure(grid, self.column(SCORE), strata=grid.capability)
+            case "balanced_accuracy":
+                return self._balanced_accuracy()
+            case "pass":
+                return self._pass_at(int(metric.level))
+            case "labelled":
+                return self._auc(metric.argument) if metric.of == "auc" else self._labelled(metric)
+            case "quantile":
+                return self._quantile(self.column(metric.of), metric.level)
+            case "ratio":
+                return self._ratio(*map(self._build, metric.parts))
+            case "user":
+                return user_measure(
+                    metric.of, grid, self.census.arms.values(), self.column, lambda: self.labels
+                )
+
+    def _quantile(self, values: Floats, level: float) -> Measure:
+        def build(sample: Sample) -> Statistic:
+            return metrics.quantile(sample.rows, values[sample.trials], level)
+
+        return Measure(self.grid, values, build=build, smooth=False)
+
+    def _pass_at(self, k: int) -> Measure:
+        scores = self.column(SCORE)
+        if not np.isin(self.in_use(scores), (0, 1)).all():
+            raise InputError(f"pass@{k} needs scores of 0 and 1, and these are graded.")
+        for arm in self.census.arms.values():
+            tries = repeats(scores[arm.planned])
+            if (short := (tries > 0) & (tries < k)).any():
+                raise InputError(
+                    f"pass@{k} needs {k} seeds of each case, and {arm.name} has {int(tries[short][0])} of "
+                    f"{self.grid.case_id(int(short.argmax()))}. Run more seeds, or lower K."
+                )
+        return Measure(self.grid, scores, pool=lambda t: metrics.pass_at(k, repeats(t), np.nansum(t, axis=1)))
+
+    def _ratio(self, top: Measure, bottom: Measure) -> Measure:
+        above, below = self._as_trials(top), self._as_trials(bottom)
+
+        def on_medians(sample: Sample) -> float:
+            return metrics.median_ratio(above.statistic(sample), below.values[sample.trials])
+
+        return Measure(
+            self.grid,
+            np.where(np.isnan(bottom.values), np.nan, top.values),
+            scale=top.scale,
+            build=lambda sample: metrics.ratio(above.statistic(sample), below.statistic(sample)),
+            smooth=top.smooth and bottom.smooth,
+            aside=None if bottom.build else ("on the median", on_medians),
+        )
+
+    def _as_trials(self, measure: Measure) -> Measure:
+        """With each trial holding the value of its whole case, as pass@K has none for one seed."""
+        if measure.pool is Measure.pool:
+            return measure
+        values = measure.values.copy()
+        for arm in self.census.arms.values():
+            values[arm.planned] = measure.by_case(arm)[:, None]
+        values[[TIE, NONE]] = np.nan
+        return replace(measure, values=values)
+
+    def _hits(self, name: str) -> Floats:
+        labels = self.labels
+        hits = np.where(labels.known, labels.gold == labels.pred, np.nan)
+        if not len(self.in_use(hits)):
+            raise InputError(f"{name} needs a gold label and a prediction. {_HOW_TO_LABEL}")
+        return hits
+
+    def _balanced_accuracy(self) -> Measure:
+        labels, grid = self.labels, self.grid
+        if (labels.case_gold == NONE).all():
+            raise InputError(f"balanced_accuracy needs a gold label. {_HOW_TO_LABEL}")
+        if (unsteady := (labels.gold[:-2] != NONE) & (labels.gold[:-2] != labels.case_gold[grid.case])).any():
+            case = grid.case_id(grid.case[unsteady].min())
+            raise InputError(f"balanced_accuracy needs one gold label for each case, and {case} has two.")
+        right = self._hits("balanced_accuracy") if labels.known.any() else self.column(SCORE)
+        values = np.where(labels.gold != NONE, right, np.nan)
+        return Measure(grid, values, scale=(0, 1) if labels.known.any() else None, strata=labels.case_gold)
+
+    def _labelled(self, metric: Metric) -> Measure:
+        labels, hits = self.labels, self._hits(metric.of)
+        gold, pred, known = labels.gold, labels.pred, labels.known
+        if (pairs := len(np.unique(gold[known] * len(labels.names) + pred[known]))) > MOST_LABEL_PAIRS:
+            raise InputError(
+                f"{metric.of} is for classes, and there are {count(pairs, 'distinct pair')} of gold and pred, "
+                f"where {MOST_LABEL_PAIRS:,} is the limit. Score free text case by case instead."
+            )
+        if metric.of == "mutual_information":
+            return Measure(
+                self.grid,
+                hits,
+                scale=(0, 1),
+                build=lambda s: metrics.mutual_information(s.rows, gold[s.trials], pred[s.trials]),
+                aside=(
+                    "bias",
+                    lambda s: metrics.shuffled_information(s.cases, gold[s.trials], pred[s.trials]),
+                ),
+            )
+        positive = None if metric.of == "macro_f1" else labels.positive
+        if metric.argument is not None:
+            if metric.argument not in labels.names:
+                raise InputError(f"no trial has the label {metric.argument!r}: {some(labels.names[1:])}.")
+            positive = labels.names.index(metric.argument)
+        # No answer, which is label 0, is a miss for the gold class and no class of its own.
+        marked = (
+            np.arange(len(labels.names)) > 0 if positive is None else np.arange(len(labels.names)) == positive
+        )
+        kind = metric.of.removeprefix("macro_")
+        return Measure(
+            self.grid,
+            hits,
+            scale=(0, 1),
+            build=lambda s: metrics.classification(s.rows, kind, gold[s.trials], pred[s.trials], marked),
+        )
+
+    def _auc(self, by: str | None) -> Measure:
+        labels = self.labels
+        positive = labels.gold == labels.positive
+        if labels.positive is None or not positive.any() or not (labels.gold[~positive] != NONE).any():
+            raise InputError(
+                f"auc needs gold labels of True and False, or 1 and 0, and both. {_HOW_TO_LABEL}"
+            )
+        ranks = self.column(by) if by else self._ranks()
+        # A trial that failed, or predicted nothing, is ranked as badly as can be.
+        failed = (self.grid.status == Status.zeroed.value) | (
+            (labels.pred == 0) & np.isnan(ranks) & (by is None)
+        )
+        ranks = np.where(
+            labels.gold == NONE, np.nan, np.where(failed, np.where(positive, -np.inf, np.inf), ranks)
+        )
+        values = np.full(len(ranks), np.nan)
+        for arm in self.census.arms.values():
+            own, pool = (index[~np.isnan(ranks[index])] for index in (arm.index, arm.planned))
+            values[own] = metrics.placements(positive[own], ranks[own], positive[pool], ranks[pool])
+        return Measure(
+            self.grid,
+            values,
+            scale=(0, 1),
+            build=lambda s: metrics.auc(s.rows, positive[s.trials], ranks[s.trials]),
+        )
+
+    def _ranks(self) -> Floats:
+        """The prediction where it is a graded number, or where the score only says whether it was right."""
+        labels, scores = self.labels, self.grid.column(SCORE)
+        said = labels.numbers()
+        used, hits = self.in_use(said), labels.gold == labels.pred
+        if len(used) and (not np.isin(used, (0, 1)).all() or not self.in_use(scores - hits).any()):
+            return said
+        return self.column(SCORE)

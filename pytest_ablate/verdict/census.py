@@ -1,0 +1,258 @@
+"""Which trials take part, and whether the study was really run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_ablate.stats.resample import Bools, Ints, effective_groups
+from pytest_ablate.store.run import METRIC
+from pytest_ablate.study.metrics import SCORE, Metric
+from pytest_ablate.study.plan import INCUMBENT, LOOKS
+from pytest_ablate.verdict.figures import count, some
+from pytest_ablate.verdict.grid import NONE, TIE, Arm, Coverage, Grid, Status
+from pytest_ablate.verdict.result import Counts
+
+
+class Census:
+    """Its masks are strategies × cases × seeds, over the strategies that ran: the incumbent did not."""
+
+    def __init__(self, grid: Grid, coverage: Coverage = "plan") -> None:
+        self.grid, self.coverage = grid, coverage
+        plan = grid.plan
+        self.planned = len(plan.seeds)
+        self.seeds = tuple(dict.fromkeys([*plan.seeds, *(s for extra in grid.rounds for s in extra.seeds)]))
+        self.index = np.stack([grid.lay_out(name, self.seeds) for name in plan.strategies])
+        self.status = grid.status[self.index]
+        whole = self._owed_by_plan() if coverage == "plan" else self._owed_by_table()
+        self.reached: Bools = grid.look <= (grid.state.stopped_at or LOOKS)
+        self.owed: Bools = whole & self.reached[:, None]
+        self.saved = int(np.count_nonzero(whole & ~self.owed & (self.index == NONE)))
+
+        owing = self.owed.any(axis=0)
+        self._skipped: Bools = owing & (self._is(Status.skipped) == self.owed).all(axis=0)
+        self._in_play: Bools = owing[:, : self.planned].any(axis=1)
+        self.skipped: Bools = self._in_play & (self._skipped == owing)[:, : self.planned].all(axis=1)
+        # An excluded error in a top-up costs that seed alone, or more seeds would mean fewer cases.
+        dropped = self._is(Status.excluded).any(axis=0)
+        self.excluded: Bools = dropped[:, : self.planned].any(axis=1)
+        self.kept: Bools = self._in_play & ~self.skipped & ~self.excluded
+        self.used: Bools = (self._is(Status.ok) | self._is(Status.zeroed)) & ~dropped & self.kept[:, None]
+        self.arms = {name: self._arm(row, name) for row, name in enumerate(plan.strategies)}
+        self.new: Bools = np.zeros(len(grid), np.bool_)
+        self._on_record: Bools = np.zeros(len(grid), np.bool_)
+        if INCUMBENT not in self.arms and any(INCUMBENT in pair for pair in plan.pairs):
+            self._add_incumbent()
+        self._baselines = {name: self._with_ties(self.arms[name]) for name in dict(plan.pairs)}
+
+    def baseline(self, name: str) -> Arm:
+        """A strategy as others are compared with it. In a pairwise task it stands at a tie."""
+        return self._baselines.get(name, self.arms[name])
+
+    def depth(self, name: str) -> Ints:
+        """For each capability, how many seeds this strategy has been given."""
+        owed, depth = (
+            self.owed[self.grid.plan.strategies.index(name)],
+            np.zeros(len(self.grid.capabilities), np.intp),
+        )
+        np.maximum.at(depth, self.grid.capability, owed.sum(axis=1))
+        return depth
+
+    def tally(self, names: tuple[str, str]) -> tuple[int, int]:
+        """The trials of these strategies that take part, and their errors."""
+        rows = [row for row, name in enumerate(self.grid.plan.strategies) if name in names]
+        errors = self.owed[rows] & np.isin(self.status[rows], (Status.error, Status.zeroed, Status.excluded))
+        return sum(int(np.count_nonzero(self.arms[name].index >= 0)) for name in names), int(errors.sum())
+
+    def faults(self) -> list[str]:
+        """Why the study was not really run, the likeliest cause first."""
+        state = self.grid.state
+        found = [*state.faults, *self._errors(), *self._missing(), *self._one_sided(), *self._left_out()]
+        if self.grid.repeated:
+            found.append(f"{count(self.grid.repeated, 'trial')} stand twice in the run, so it is damaged")
+        if not found and self._all_zero():
+            found.append(
+                "every strategy scored 0 on every case, so the task or its scorer is probably broken"
+            )
+        found += state.stale
+        if not found and not (self.kept & ~self.new).any():
+            found.append("no case has a score from every strategy, so there is nothing to compare")
+        return list(dict.fromkeys(found))
+
+    def counts(self) -> Counts:
+        grid = self.grid
+        taking_part = self.kept & ~self.new if self._on_record.any() else self.kept
+        sizes = np.bincount(grid.group[taking_part], grid.weight[taking_part]).astype(np.float64)
+        ran = np.concatenate([grid.trials_of(name) for name in grid.plan.strategies])
+
+        def total(column: str) -> float:
+            return float(np.nansum(np.sort(grid.column(column)[ran]))) if grid.has(column) else 0.0
+
+        return Counts(
+            cases=int(taking_part.sum()),
+            groups=int(np.count_nonzero(sizes)),
+            effective_groups=effective_groups(sizes),
+            trials=int(self.used.sum()),
+            top_up_trials=int(self.used[:, :, self.planned :].sum()),
+            saved_trials=self.saved,
+            missing=int(self._is(Status.missing).sum()),
+            errors=int(self._is(Status.error).sum()),
+            zeroed=int(self._is(Status.zeroed).sum()),
+            skipped_cases=int(self.skipped.sum()),
+            excluded_cases=int(self.excluded.sum()),
+            new_cases=int(self.new.sum()) if self._on_record.any() else 0,
+            retries=int(np.fmax(grid.column("attempts")[ran] - 1, 0).sum()),
+            spent=total("spent"),
+            judge_cost=total(f"{METRIC}judge_cost"),
+        )
+
+    def notes(self) -> Iterator[str]:
+        if self.skipped.any():
+            yield f"left out, as skipped by every strategy: {self._cases(self.skipped)}"
+        if self.excluded.any():
+            yield f"left out of every strategy, as excluded on an error: {self._cases(self.excluded)}"
+        if dropped := int(self._is(Status.excluded)[:, self.kept].sum()):
+            yield f"{count(dropped, 'top-up trial')} ended in an excluded error, and took no part"
+        if (
+            self.coverage == "common"
+            and (partial := (self.index != NONE).any(axis=(0, 2)) & ~self._in_play).any()
+        ):
+            yield f"left out, as not common to all strategies: {self._cases(partial)}"
+        if self.coverage != "plan" and len({arm.seeds for arm in self.arms.values()}) > 1:
+            yield "the strategies were run on different seeds, so each is averaged over its own"
+
+    def _is(self, status: Status) -> Bools:
+        found: Bools = self.owed & (self.status == status.value)
+        return found
+
+    def _owed_by_plan(self) -> Bools:
+        grid, plan = self.grid, self.grid.plan
+        owed = np.zeros(self.index.shape, np.bool_)
+        owed[:, :, : self.planned] = True
+        for extra in grid.rounds:
+            wanted = set(extra.capabilities)
+            cases = np.array([name in wanted for name in grid.capabilities])[grid.capability]
+            rows = [row for row, name in enumerate(plan.strategies) if name in extra.strategies]
+            owed[np.ix_(rows, np.flatnonzero(cases), [self.seeds.index(seed) for seed in extra.seeds])] = True
+        for row, name in enumerate(plan.strategies):
+            if all(name != other for _, other in plan.pairs):
+                owed[row, grid.pairwise] = False
+        return owed
+
+    def _owed_by_table(self) -> Bools:
+        """A table has no plan. A strategy owes the cases that others have, and their repeats on its own seeds."""
+        there = self.index != NONE
+        has_case = there.any(axis=2, keepdims=True)
+        if self.coverage == "common":
+            common: Bools = there & has_case.all(axis=0)
+            return common
+        own_seeds = there.any(axis=1, keepdims=True)
+        owed: Bools = own_seeds & there.any(axis=0)
+        return owed | (own_seeds & has_case.any(axis=0) & ~owed.any(axis=2, keepdims=True))
+
+    def _arm(self, row: int, name: str) -> Arm:
+        index = np.where(self.used[row], self.index[row], NONE)
+        if self.coverage == "plan":
+            return Arm(name, index, self.grid.plan.seeds)
+        own = (self.index[row] != NONE).any(axis=0)
+        return Arm(name, index[:, own], tuple(np.array(self.seeds)[own].tolist()))
+
+    def _add_incumbent(self) -> None:
+        seeds = self.grid.seeds_of(INCUMBENT) or (0,)
+        index = self.grid.lay_out(INCUMBENT, seeds)
+        scored = self.grid.status[index] <= Status.zeroed.value
+        self._on_record = (scored & (index != NONE)).any(axis=1)
+        self.new = self.kept & ~self._on_record
+        self.arms[INCUMBENT] = Arm(INCUMBENT, np.where(scored & self.kept[:, None], index, NONE), seeds)
+
+    def _with_ties(self, arm: Arm) -> Arm:
+        if not self.grid.pairwise.any():
+            return arm
+        return Arm(arm.name, np.where((self.grid.pairwise & self.kept)[:, None], TIE, arm.index), arm.seeds)
+
+    def _errors(self) -> Iterator[str]:
+        errors = self._is(Status.error)
+        if errors.any():
+            texts = self.grid.codes("error")[self.index[errors]].tolist()
+            places = np.argwhere(errors)
+            for text, times in Counter(texts).most_common(3):
+                row, case, column = places[texts.index(text)]
+                said = self.grid.run.trials["error"][int(self.index[row, case, column])].as_py()
+                yield (
+                    f"{count(times, 'trial')} of {int(self.owed.sum()):,} ended in an error, such as "
+                    f"{self._trial(row, case, column)}: {said or 'the score is not a finite number':.500}"
+                )
+            if (kinds := len(set(texts))) > 3:
+                yield f"there are {len(texts):,} errors in all, with {kinds:,} different messages"
+
+    def _missing(self) -> Iterator[str]:
+        missing = self._is(Status.missing)
+        if self.coverage == "plan" and missing.any():
+            yield (
+                f"{count(int(missing.sum()), 'planned trial')} of {int(self.owed.sum()):,} did not run, such as "
+                f"{self._trial(*np.argwhere(missing)[0])}"
+            )
+        elif missing.any():
+            for name, own, index in zip(self.grid.plan.strategies, missing, self.index, strict=True):
+                absent = own.any(axis=1) & (index == NONE).all(axis=1)
+                if absent.any():
+                    yield f"the cases differ: {name} lacks {self._cases(absent)}"
+                elif own.any():
+                    yield f"the repeats differ: {name} lacks a seed of {self._cases(own.any(axis=1))}"
+            yield "pass --common-cases to compare what every strategy has"
+
+    def _one_sided(self) -> Iterator[str]:
+        """A strategy must not shed the cases that it finds hard."""
+        skipped = self._is(Status.skipped) & ~self._skipped & ~self.excluded[:, None]
+        skipped &= (self.used | self._is(Status.error)).any(axis=0)
+        if skipped.any():
+            yield (
+                f"{count(int(skipped.sum()), 'trial')} skipped for some strategies only, such as "
+                f"{self._trial(*np.argwhere(skipped)[0])}. Skip a case for all of them or for none"
+            )
+        if (shed := self.skipped & self._on_record).any():
+            yield f"skipped, though the incumbent has a score there: {self._cases(shed)}"
+        scores = self.grid.column(SCORE)
+        scored = np.any([~np.isnan(scores[arm.index]).all(axis=1) for arm in self.arms.values()], axis=0)
+        unscored = self.used & np.isnan(scores[self.index]) & scored[:, None]
+        if unscored.any():
+            yield (
+                f"{count(int(unscored.sum()), 'trial')} gave no score where others of the same case did, "
+                f"such as {self._trial(*np.argwhere(unscored)[0])}"
+            )
+
+    def _left_out(self) -> Iterator[str]:
+        """A task or a capability with no case left."""
+        grid = self.grid
+        alive = self.kept | ~self.reached
+        for kind, codes, names in (
+            ("task", grid.task, grid.tasks),
+            ("capability", grid.capability, grid.capabilities),
+        ):
+            gone = np.bincount(codes, self._in_play, len(names)) * (
+                np.bincount(codes, alive, len(names)) == 0
+            )
+            if gone.any():
+                how = "excluded on an error" if self.excluded[gone[codes] > 0].all() else "skipped"
+                yield f"every case of the {kind} {some([names[i] for i in np.flatnonzero(gone)])} was {how}"
+                return
+        if self.coverage == "plan" and (
+            empty := sorted({task.name for task in grid.plan.tasks} - {*grid.tasks})
+        ):
+            yield f"the task {some(empty)} has no cases"
+
+    def _all_zero(self) -> bool:
+        if Metric().lower_is_better(self.grid.plan.lower_is_better):
+            return False
+        column = self.grid.column(SCORE)
+        scores = np.concatenate([column[self.baseline(name).index].ravel() for name in self.arms])
+        return bool((scores == 0).any() and not (np.abs(scores) > 0).any())
+
+    def _trial(self, row: int, case: int, column: int) -> str:
+        return f"{self.grid.case_id(case):.60}-{self.grid.plan.strategies[row]}-seed{self.seeds[column]}"
+
+    def _cases(self, mask: Bools) -> str:
+        cases = np.flatnonzero(mask)
+        return f"{count(len(cases), 'case')} ({some([self.grid.case_id(c) for c in cases[:3]], len(cases))})"

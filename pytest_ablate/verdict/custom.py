@@ -1,0 +1,88 @@
+"""Metrics that users register: arithmetic on means, which one call then evaluates for many resamples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.stats import metrics
+from pytest_ablate.stats.resample import Bools, Floats, Ints, Statistic
+from pytest_ablate.study.metrics import REGISTERED, SCORE
+from pytest_ablate.verdict.grid import NONE, Arm, Grid
+from pytest_ablate.verdict.labels import Labels
+from pytest_ablate.verdict.measure import Measure, Sample
+
+
+class Trials:
+    """What the function is given: one strategy's trials."""
+
+    def __init__(self, sample: Sample, column: Callable[[str], Floats], labels: Callable[[], Labels]) -> None:
+        self._sample, self._column, self._labels = sample, column, labels
+        self._means: list[Statistic] = []
+        self._calls = 0
+        self._weights = np.ones((1, 1))
+        self.lacking: list[Bools] = []
+        """For each column that was read, the trials of the run without it."""
+
+    def __getitem__(self, name: str) -> Floats:
+        values = self._column(name)
+        self.lacking.append(np.isnan(values))
+        return values[self._sample.trials]
+
+    @property
+    def score(self) -> Floats:
+        return self[SCORE]
+
+    @property
+    def gold(self) -> NDArray[Any]:
+        return self._texts(self._labels().gold)
+
+    @property
+    def pred(self) -> NDArray[Any]:
+        return self._texts(self._labels().pred)
+
+    def mean(self, values: ArrayLike) -> Floats:
+        """A column, with a row for each resample."""
+        if self._calls == len(self._means):
+            numbers = np.asarray(values, np.float64)
+            if numbers.shape != self._sample.trials.shape:
+                raise ValueError("trials.mean takes one value for each trial, made from no other mean")
+            self._means.append(metrics.mean(self._sample.rows, numbers))
+        self._calls += 1
+        return self._means[self._calls - 1](self._weights)[:, None]
+
+    def evaluate(self, name: str, weights: Floats) -> Floats:
+        self._weights, self._calls = weights, 0
+        self.lacking.clear()
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(REGISTERED[name].function(self), np.float64)
+        except Exception as error:
+            raise InputError(f"the metric {name} raised {type(error).__name__}: {error}") from error
+        if result.shape != (len(weights), 1):
+            raise InputError(f"the metric {name} must return arithmetic on trials.mean(…), to be resampled.")
+        return result[:, 0]
+
+    def _texts(self, codes: Ints) -> NDArray[Any]:
+        self.lacking.append(codes == NONE)
+        return np.array(self._labels().names, object)[codes[self._sample.trials]]
+
+
+def user_measure(
+    name: str, grid: Grid, arms: Iterable[Arm], column: Callable[[str], Floats], labels: Callable[[], Labels]
+) -> Measure:
+    def build(sample: Sample) -> Statistic:
+        trials = Trials(sample, column, labels)
+        return lambda weights: trials.evaluate(name, weights)
+
+    # A first call shows which columns it reads, and so which trials lack it.
+    every = np.concatenate([arm.index[arm.index >= 0] for arm in arms])
+    probe = Trials(Sample(every, every, metrics.Rows(every * 0, np.ones(len(every)), 1)), column, labels)
+    probe.evaluate(name, np.ones((1, 1)))
+    values = np.nan_to_num(grid.column(SCORE))
+    values[np.logical_or.reduce([np.arange(len(values)) >= len(grid.case), *probe.lacking])] = np.nan
+    return Measure(grid, values, build=build)

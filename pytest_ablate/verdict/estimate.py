@@ -1,0 +1,252 @@
+"""Paired, grouped estimates of contrasts between strategies, all from the same draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pytest_ablate.stats import resample, seeds
+from pytest_ablate.stats.resample import EPSILON, FEWEST_GROUPS, Bools, Floats, Ints, divide, row_means
+from pytest_ablate.verdict.grid import Arm
+from pytest_ablate.verdict.measure import Measure
+
+Contrast = Sequence[tuple[Arm, float]]
+"""Strategies, each with its coefficient. A comparison is (baseline, -1), (candidate, 1)."""
+
+MOST_GROUPS = 8_192
+MOST_GROUPS_RECOMPUTED = 1_024
+"""Beyond these, groups are bundled: for a mean, and for a metric that each draw computes anew."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Differences are turned so that more is better. Only `values` and `ratios` are as measured."""
+
+    measure: Measure
+    contrast: Contrast
+    cases: Bools
+    values: tuple[float, ...]
+    gains: Floats
+    """For each of its cases."""
+    gain: float
+    groups: int
+    effective_groups: float
+    differing: int
+    """Groups that differ."""
+    sizes: Floats
+    sums: Floats
+    """Each group's size and gain. Where the metric is no mean, the gain is a jackknife pseudo-value."""
+    draws: tuple[Floats, ...] = ()
+    """The gain on each draw. Where there are two kinds of draw, the less favourable counts."""
+    mass: Floats | None = None
+    flipped: Floats | None = None
+    """Σ w·sizes on each draw, and Σ w·sums on each double-or-nothing draw."""
+    ratios: Floats | None = None
+    by_seed: tuple[Floats, ...] = ()
+    shift: seeds.Shift | None = None
+
+    @property
+    def paired(self) -> bool:
+        return all(arm.pairs_with(self.contrast[0][0]) for arm, _ in self.contrast)
+
+    @property
+    def wins(self) -> int:
+        return int(np.count_nonzero(self.gains > 0))
+
+    @property
+    def losses(self) -> int:
+        return int(np.count_nonzero(self.gains < 0))
+
+    @property
+    def identical(self) -> bool:
+        return not any((np.abs(draws) > EPSILON).any() for draws in self.draws[:1])
+
+    def lower(self, alpha: float) -> float:
+        return self._end([resample.lower_end(draws, alpha) for draws in self.draws], self.gain, alpha)
+
+    def upper(self, alpha: float) -> float:
+        return -self._end([resample.lower_end(-draws, alpha) for draws in self.draws], -self.gain, alpha)
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        """To show. Seeing no difference does not prove that there is none."""
+        if not self.identical:
+            return self.lower(alpha), self.upper(alpha)
+        reach = self.cautious(alpha) if self.measure.scale else -math.inf
+        return reach, -reach
+
+    def p(self, sign: int = 1) -> float:
+        """One-sided: for a gain, or with -1 for a loss."""
+        return max((resample.p_value(sign * draws) for draws in self.draws), default=1.0)
+
+    def cautious(self, alpha: float) -> float:
+        """A lower end that allows for rare losses which the cases happened to miss."""
+        if self.mass is None or not self.draws:
+            return -math.inf
+        size = float(np.square(self.sizes).sum() / self.sizes.sum())
+        worst = self._span()
+        loss = size * worst
+        if self.differing >= FEWEST_GROUPS:
+            # The groups that differ show how much one can lose. A whole case, at least.
+            seen = np.square(self.sums).sum() / max(np.abs(self.sums).sum(), EPSILON)
+            loss = min(loss, max(worst * self.sizes.sum() / len(self.gains), seen))
+        ends = [
+            resample.lower_end(resample.padded(draws, self.mass, size, loss), alpha) for draws in self.draws
+        ]
+        return min(self._end(ends, self.gain, alpha), self.lower(alpha))
+
+    def seed_gains(self) -> list[Floats]:
+        """On each seed: one array where the seeds are paired, or else one for each strategy."""
+        terms = [self.measure.sign * k * own for (_, k), own in zip(self.contrast, self.by_seed, strict=True)]
+        return [np.sum(terms, axis=0)] if self.paired else terms
+
+    def seed_tables(self) -> list[Floats]:
+        """The same for each case. Seeds that most cases lack are left out, and gaps take the case's mean."""
+        terms = [k * self.measure.values[arm.planned[self.cases]] for arm, k in self.contrast]
+        return [seeds.filled(table) for table in ([np.sum(terms, axis=0)] if self.paired else terms)]
+
+    def _end(self, ends: list[float], gain: float, alpha: float) -> float:
+        if not ends or not math.isfinite(gain):
+            return -math.inf
+        end = min(*ends, gain)
+        if self.shift:
+            end = gain - math.hypot(gain - end, self.shift.half(alpha))
+        return 0.0 if abs(end) <= EPSILON else end
+
+    def _span(self) -> float:
+        """The most that one case can lose: the scale, or failing that the largest value seen."""
+        measure, reach = self.measure, sum(abs(k) for _, k in self.contrast) / 2
+        if measure.build:
+            return reach * max(*map(abs, self.values), float(measure.smooth and measure.scale == (0, 1)))
+        if measure.scale:
+            return reach * (measure.scale[1] - measure.scale[0])
+        return reach * max(float(np.abs(measure.by_case(arm)[self.cases]).max()) for arm, _ in self.contrast)
+
+
+def estimate(measure: Measure, contrasts: Sequence[Contrast], within: Bools | None = None) -> list[Estimate]:
+    """Each contrast on the cases that its strategies share, or on those of them `within`."""
+    shared = [measure.cases(*(arm for arm, _ in contrast)) for contrast in contrasts]
+    shared = shared if within is None else [cases & within for cases in shared]
+    grid = measure.grid
+    occupied = np.bincount(grid.group, np.logical_or.reduce(shared)) > 0 if shared else np.zeros(1, np.bool_)
+    bundle = resample.bundles(int(occupied.sum()), MOST_GROUPS_RECOMPUTED if measure.build else MOST_GROUPS)
+    if not len(bundle):
+        nowhere = np.zeros(len(grid), np.intp)
+        return [_observed(measure, *each, nowhere, 1) for each in zip(contrasts, shared, strict=True)]
+    group, groups = bundle[np.cumsum(occupied) - 1][grid.group], int(bundle.max()) + 1
+    found = [_observed(measure, *each, group, groups) for each in zip(contrasts, shared, strict=True)]
+    drawn = _recomputed(found, group, groups) if measure.build else _means(found, group, groups)
+    return [_with_seeds(each) if each.groups else bare for each, bare in zip(drawn, found, strict=True)]
+
+
+def adjusted(family: Sequence[Estimate]) -> list[float]:
+    """Each one's p-value for a gain, allowing for the others: max-t, or Bonferroni where no sums exist."""
+    alone = [each.p() for each in family]
+    tested = [each for each in family if each.flipped is not None]
+    if not tested:
+        return [min(1.0, p * len(family)) for p in alone]
+    together = resample.max_t(
+        np.stack([each.sums for each in tested]),
+        np.stack([each.flipped for each in tested if each.flipped is not None]),
+    )
+    joint = dict(zip(tested, together.tolist(), strict=True))
+    return [max(p, joint.get(each, 1.0)) for each, p in zip(family, alone, strict=True)]
+
+
+def _observed(measure: Measure, contrast: Contrast, cases: Bools, group: Ints, groups: int) -> Estimate:
+    gains = measure.sign * np.sum([k * measure.by_case(arm)[cases] for arm, k in contrast], axis=0)
+    gains[np.abs(gains) <= EPSILON] = 0.0
+    weights, own = measure.weights(cases), measure.grid.group[cases]
+    values = tuple(measure.value(arm, cases) for arm, _ in contrast)
+    gain = measure.sign * sum(k * value for (_, k), value in zip(contrast, values, strict=True))
+    whole = np.bincount(own, weights).astype(np.float64)
+    return Estimate(
+        measure,
+        contrast,
+        cases,
+        values,
+        gains,
+        gain=0.0 if abs(gain) <= EPSILON else gain,
+        groups=int(np.count_nonzero(whole)),
+        effective_groups=resample.effective_groups(whole),
+        differing=int(np.count_nonzero(np.abs(np.bincount(own, gains * weights)) > EPSILON * whole)),
+        sizes=np.bincount(group[cases], weights, groups).astype(np.float64),
+        sums=np.bincount(group[cases], gains * weights, groups).astype(np.float64),
+    )
+
+
+def _means(found: list[Estimate], group: Ints, groups: int) -> list[Estimate]:
+    measure = found[0].measure
+    columns = []
+    for each in found:
+        first = measure.by_case(each.contrast[0][0])[each.cases] * measure.weights(each.cases)
+        columns += [each.sums, each.sizes, np.bincount(group[each.cases], first, groups).astype(np.float64)]
+    method = measure.grid.plan.method
+    totals = resample.weighted_sums(columns, method)
+    flips = totals[::3] if method == "double-or-nothing" else resample.weighted_sums(columns[::3])
+    return [
+        replace(
+            each,
+            draws=(divide(sums, mass),),
+            mass=mass,
+            flipped=flipped,
+            ratios=1 + measure.sign * divide(sums, base),
+        )
+        for each, sums, mass, base, flipped in zip(
+            found, totals[::3], totals[1::3], totals[2::3], flips, strict=True
+        )
+    ]
+
+
+def _recomputed(found: list[Estimate], group: Ints, groups: int) -> list[Estimate]:
+    measure = found[0].measure
+    method = measure.grid.plan.method
+    known: dict[tuple[Arm, bytes], tuple[Floats, Floats]] = {}
+
+    def of(arm: Arm, each: Estimate) -> tuple[Floats, Floats]:
+        if (key := (arm, each.cases.tobytes())) not in known:
+            statistic = measure.statistic(measure.sample(arm.planned, each.cases, group, groups))
+            pseudo = resample.pseudo_sums(statistic, each.sizes) if measure.smooth else each.sizes * np.nan
+            known[key] = resample.resample(statistic, groups, method), pseudo
+        return known[key]
+
+    def drawn(each: Estimate) -> Estimate:
+        arms = [(of(arm, each), measure.sign * k) for arm, k in each.contrast]
+        draws, sums = (np.sum([k * parts[part] for parts, k in arms], axis=0) for part in (0, 1))
+        ratios = divide(arms[-1][0][0], arms[0][0][0])
+        (mass,) = resample.weighted_sums([each.sizes], method)
+        # A ratio can differ through its denominator alone, which the stand-in values do not show.
+        differing = each.differing or each.groups * bool((np.abs(draws) > EPSILON).any())
+        each = replace(each, draws=(draws,), mass=mass, ratios=ratios, differing=differing)
+        if not np.isfinite(sums).all():
+            return each
+        (flipped,) = resample.weighted_sums([sums])
+        both = (draws, divide(flipped, mass)) if method == "double-or-nothing" else (draws,)
+        return replace(each, draws=both, sums=sums, flipped=flipped)
+
+    return [drawn(each) if each.groups else each for each in found]
+
+
+def _with_seeds(each: Estimate) -> Estimate:
+    measure = each.measure
+    rebuilt = [arm for arm, _ in each.contrast if arm.name in measure.grid.plan.per_seed]
+    by_seed = tuple(
+        measure.by_seed(arm, each.cases) if len(arm.seeds) > 1 else np.array([value])
+        for (arm, _), value in zip(each.contrast, each.values, strict=True)
+    )
+    each = replace(each, by_seed=by_seed)
+    if any(len(arm.seeds) < 2 for arm in rebuilt):
+        return replace(each, shift=seeds.Shift(math.inf, 1))
+    if all(len(own) < 2 for own in by_seed):
+        return each
+    tables = each.seed_tables()
+    if not rebuilt and not any(map(seeds.shifts_runs, tables)):
+        return each
+    if measure.build:
+        return replace(each, shift=seeds.shift(each.seed_gains()))
+    weights = measure.weights(each.cases)
+    return replace(
+        each, shift=seeds.shift([row_means(table.T * weights) / weights.mean() for table in tables])
+    )

@@ -1,0 +1,75 @@
+"""How numbers are written, the same in every reason and every view."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_ablate.study.metrics import SCORE, parse_metric
+from pytest_ablate.study.plan import StudyPlan
+
+_SHARES = (SCORE, "precision", "recall", "f1", "macro_f1", "preference")
+MISSING = "n/a"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Shares are shown as percentages and their differences in points. Anything else is shown as it is."""
+
+    share: bool = False
+
+    def value(self, value: float) -> str:
+        if math.isnan(value):
+            return MISSING
+        return f"{value:.1%}" if self.share else number(value)
+
+    def delta(self, delta: float) -> str:
+        return self.signed(delta) + "pp" * (self.share and math.isfinite(delta))
+
+    def interval(self, low: float, high: float) -> str:
+        return (
+            "unbounded"
+            if math.isinf(low) and math.isinf(high)
+            else f"{self.signed(low)} … {self.signed(high)}"
+        )
+
+    def signed(self, delta: float) -> str:
+        if math.isnan(delta):
+            return MISSING
+        size = round(abs(delta), 12)
+        if not self.share or math.isinf(size):
+            digits = number(size)
+        else:
+            # A bound just above zero decides a verdict, so it never rounds to 0.0.
+            digits = f"{size * 100:.1g}" if 0 < size < 0.0005 else f"{size * 100:.1f}"
+        return digits if size == 0 else ("+" if delta > 0 else "-") + digits
+
+
+PLAIN = Unit()
+
+
+def unit_of(plan: StudyPlan, metric: str, *values: float) -> Unit:
+    meaning = parse_metric(metric, [metric] if metric != plan.metric and metric not in _SHARES else ())
+    in_range = all(0 <= value <= 1 for value in values if not math.isnan(value))
+    return Unit(meaning.of in _SHARES and plan.scale in (None, (0, 1)) and in_range)
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent between a millionth and a billion."""
+    size = abs(value)
+    if math.isinf(size):
+        return "∞" if value > 0 else "-∞"
+    if not 1e-6 <= size < 1e9:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], total: int | None = None) -> str:
+    """The first three names, and how many more there are."""
+    more = (len(names) if total is None else total) - 3
+    return ", ".join(f"{name:.60}" for name in names[:3]) + (f" and {more:,} more" if more > 0 else "")

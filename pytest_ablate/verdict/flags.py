@@ -1,0 +1,80 @@
+"""Signs that a study did not measure what it was meant to: arms that are the same, or that never vary."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from pytest_ablate.study.metrics import SCORE
+from pytest_ablate.verdict.census import Census
+from pytest_ablate.verdict.figures import count
+from pytest_ablate.verdict.grid import NONE
+from pytest_ablate.verdict.result import Flag
+
+FEWEST_CASES = 5
+
+
+class Answers:
+    """What each strategy answered in its planned trials."""
+
+    def __init__(self, census: Census) -> None:
+        self.census, self.grid = census, census.grid
+        self.texts = {name: self.grid.codes(name) for name in ("pred", "output_hash") if self.grid.has(name)}
+
+    def index(self, strategy: str) -> np.ndarray:
+        return self.census.arms[strategy].planned[~self.grid.pairwise]
+
+    def has_outputs(self, strategy: str) -> bool:
+        return any((codes[self.index(strategy)] != NONE).any() for codes in self.texts.values())
+
+    @cached_property
+    def signature(self) -> dict[str, bytes]:
+        """Equal for strategies whose every output, prediction and score is the same."""
+        columns = [self.grid.column(SCORE) + 0.0, *self.texts.values()]
+        return {
+            name: hashlib.sha256(b"".join(column[self.index(name)].tobytes() for column in columns)).digest()
+            for name in self.grid.plan.strategies
+        }
+
+
+def flags(answers: Answers) -> tuple[Flag, ...]:
+    return (*_identical(answers), *_one_answer(answers))
+
+
+def _identical(answers: Answers) -> Iterator[Flag]:
+    alike = defaultdict(list)
+    for name, signature in answers.signature.items():
+        alike[signature].append(name)
+    for names in (names for names in alike.values() if len(names) > 1):
+        scores = answers.grid.column(SCORE)[answers.index(names[0])]
+        has_outputs = answers.has_outputs(names[0])
+        # Two strategies that get everything right have the same scores, and nothing is amiss.
+        if has_outputs or len(np.unique(scores[~np.isnan(scores)])) > 1:
+            yield Flag(
+                "identical-arms",
+                tuple(names),
+                f"{', '.join(names[:-1])} and {names[-1]} gave identical {'outputs' if has_outputs else 'scores'} "
+                "on every case: what sets them apart probably never applied",
+            )
+
+
+def _one_answer(answers: Answers) -> Iterator[Flag]:
+    grid = answers.grid
+    if not answers.texts:
+        return
+    gold = grid.codes("gold")
+    for name in grid.plan.strategies:
+        index = answers.index(name)
+        trials, cases = index[index != NONE], int((index != NONE).any(axis=1).sum())
+        column = next((key for key, codes in answers.texts.items() if (codes[trials] != NONE).any()), None)
+        if column is None or cases < FEWEST_CASES or np.ptp(answers.texts[column][trials]):
+            continue
+        if gold[trials[0]] != NONE and not np.ptp(gold[trials]):
+            continue  # one answer is right for all of them
+        said = f" ({grid.run.trials['pred'][int(trials[0])].as_py()!r:.60})" if column == "pred" else ""
+        message = f"{name} gave one answer{said} to all {count(cases, 'case')}: check that it works at all"
+        yield Flag("one-answer", (name,), message)

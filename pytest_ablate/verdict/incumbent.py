@@ -1,0 +1,43 @@
+"""How many seeds a promotion must store, since an incumbent cannot be topped up."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pytest_ablate.store.run import METRIC, Run
+from pytest_ablate.study.metrics import SCORE, Metric
+from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.verdict.capabilities import EXACT_REPEATS, count_repeats, repeats_agree
+from pytest_ablate.verdict.grid import NONE, Grid
+
+STORED_TRIALS = 240
+"""For each capability of a noisy incumbent."""
+PROBE_SEEDS = 2
+
+
+def seeds_to_store(run: Run, plan: StudyPlan, candidate: str) -> dict[str, int]:
+    """The fresh seeds that each capability needs. None where the candidate's scores are exact.
+
+    It reads every seed that the candidate has run. With too few repeats to tell, it asks for just enough to
+    find out, so ask again once they have run.
+    """
+    grid = Grid(run, plan)
+    if plan.max_seeds == 1 or not (seeds := grid.seeds_of(candidate)):
+        return {}
+    index = grid.lay_out(candidate, seeds)
+    guarded = {gate.metric or plan.metric for gate in plan.gates if gate.guards_capabilities} & {*grid.logged}
+    columns = [SCORE, *(METRIC + name for name in sorted(guarded) if not Metric(of=name).is_cost)]
+    tables = [grid.column(name)[index] for name in columns]
+    ran = (index != NONE).any(axis=1)
+    sizes = dict(zip(grid.capabilities, np.bincount(grid.capability, ran).astype(int).tolist(), strict=True))
+    sizes = {name: size for name, size in sizes.items() if size}
+    if not all(map(repeats_agree, tables)):
+        return {
+            name: min(plan.max_seeds, max(PROBE_SEEDS, math.ceil(STORED_TRIALS / n)))
+            for name, n in sizes.items()
+        }
+    if max(map(count_repeats, tables)) >= EXACT_REPEATS:
+        return {}
+    return dict.fromkeys(sizes, min(plan.max_seeds, math.ceil(EXACT_REPEATS / int(ran.sum()))))

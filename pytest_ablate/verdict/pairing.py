@@ -1,0 +1,205 @@
+"""A study's pairs of strategies: the evidence for each, and the comparison that shows it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.stats.resample import ALPHA, ends
+from pytest_ablate.stats.sequential import look_alpha
+from pytest_ablate.study.gates import Gate
+from pytest_ablate.study.plan import LOOKS
+from pytest_ablate.verdict import details
+from pytest_ablate.verdict.capabilities import Guard, guard_capabilities
+from pytest_ablate.verdict.catalogue import Catalogue
+from pytest_ablate.verdict.census import Census
+from pytest_ablate.verdict.comparison import Aside, Comparison, Slice
+from pytest_ablate.verdict.estimate import Contrast, Estimate, adjusted, estimate
+from pytest_ablate.verdict.gates import Evidence
+from pytest_ablate.verdict.measure import Measure
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Pair = tuple[str, str]
+
+
+class Pairing:
+    """Each metric is estimated on first use, for all pairs at once, because they share their draws."""
+
+    def __init__(self, census: Census) -> None:
+        self.census, self.plan = census, census.grid.plan
+        self.catalogue = Catalogue(census)
+        self.candidates = list(filter(self.plan.is_candidate, self.plan.pairs))
+        stopped_at = census.grid.state.stopped_at
+        self.alpha = look_alpha(stopped_at or LOOKS) if self.plan.early_stop or stopped_at else ALPHA
+        self.incomplete: tuple[str, ...] = ()
+        self._estimates: dict[str, dict[Pair, tuple[Estimate, float]]] = {}
+        self._guards: dict[tuple[Pair, str, Gate | None], Guard] = {}
+        self._slices: dict[tuple[str, str], dict[Pair, tuple[Slice, ...]]] = {}
+
+    def contrast(self, pair: Pair) -> Contrast:
+        return (self.census.baseline(pair[0]), -1.0), (self.census.arms[pair[1]], 1.0)
+
+    def estimate(self, pair: Pair, metric: str) -> tuple[Estimate, float]:
+        """With its adjusted p-value."""
+        if metric not in self._estimates:
+            pairs = self.plan.pairs
+            found = dict(
+                zip(pairs, estimate(self.catalogue[metric], [*map(self.contrast, pairs)]), strict=True)
+            )
+            family = dict(
+                zip(self.candidates, adjusted([found[each] for each in self.candidates]), strict=True)
+            )
+            self._estimates[metric] = {
+                each: (found[each], family.get(each) or found[each].p()) for each in pairs
+            }
+        return self._estimates[metric][pair]
+
+    def evidence(self, pair: Pair, gate: Gate) -> Evidence:
+        metric = gate.metric or self.plan.metric
+        found, p_adjusted = self.estimate(pair, metric)
+        guard = Guard()
+        if gate.guards_capabilities:
+            self._require_scale(found.measure, gate)
+            guard = self._guard(pair, metric, gate)
+        return Evidence(gate, found, guard, p_adjusted, self.alpha, len(self.candidates))
+
+    def bare(self, pair: Pair, metric: str) -> Comparison:
+        """What is known of a comparison before any metric is."""
+        trials, errors = self.census.tally(pair)
+        is_excluded = any(name in self.plan.excluded for name in pair)
+        return Comparison(
+            self.plan.name,
+            *pair,
+            metric,
+            trials=trials,
+            errors=errors,
+            role="excluded" if is_excluded else "candidate" if pair in self.candidates else "control",
+            source=_Source(self, pair, metric),
+        )
+
+    def comparison(self, pair: Pair, metric: str, *, brief: bool = False) -> Comparison:
+        """A `brief` one leaves out what describes single cases, and capabilities that no gate guards."""
+        found, p_adjusted = self.estimate(pair, metric)
+        measure, arms = found.measure, [arm for arm, _ in found.contrast]
+        either = (measure.cases(arms[0]) | measure.cases(arms[1])) & ~self.census.new
+        comparison = replace(
+            self.bare(pair, metric),
+            lower_is_better=measure.lower_is_better,
+            unpaired=int(np.count_nonzero(either & ~found.cases)),
+        )
+        if not found.groups:
+            return replace(
+                comparison, baseline_value=measure.value(arms[0]), candidate_value=measure.value(arms[1])
+            )
+        gates = self.plan.gates if pair in self.candidates else ()
+        gate = next(
+            (g for g in gates if g.guards_capabilities and (g.metric or self.plan.metric) == metric), None
+        )
+        capabilities = self._guard(pair, metric, gate).capabilities if gate or not brief else ()
+        low, high = details.as_measured(found, self.alpha)
+        ratio, ratio_low, ratio_high = self._ratio(found)
+        seed_gains = found.seed_gains()
+        comparison = replace(
+            comparison,
+            cases=len(found.gains),
+            groups=found.groups,
+            baseline_value=found.values[0],
+            candidate_value=found.values[1],
+            delta=measure.sign * found.gain + 0.0,
+            low=low,
+            high=high,
+            p=found.p(),
+            p_adjusted=p_adjusted,
+            wins=found.wins,
+            losses=found.losses,
+            capabilities=capabilities,
+            effective_groups=found.effective_groups,
+            ratio=ratio,
+            ratio_low=ratio_low,
+            ratio_high=ratio_high,
+            baseline_seeds=tuple(found.by_seed[0].tolist()),
+            candidate_seeds=tuple(found.by_seed[1].tolist()),
+            seed_spread=details.spread(seed_gains[-1]),
+            widened=found.shift is not None,
+            aside=_aside(found),
+        )
+        if brief:
+            return comparison
+        labels = (
+            self.catalogue.labels if self.census.grid.has("gold") and self.census.grid.has("pred") else None
+        )
+        return replace(
+            comparison,
+            worst=details.worst_cases(found, capabilities),
+            confusion=labels and details.confusion(found, labels),
+        )
+
+    def slices(self, pair: Pair, metric: str, field: str) -> tuple[Slice, ...]:
+        if (metric, field) not in self._slices:
+            found = details.slices(self.catalogue[metric], [*map(self.contrast, self.plan.pairs)], field)
+            self._slices[metric, field] = dict(zip(self.plan.pairs, found, strict=True))
+        return self._slices[metric, field][pair]
+
+    def _guard(self, pair: Pair, metric: str, gate: Gate | None) -> Guard:
+        if (pair, metric, gate) not in self._guards:
+            self._guards[pair, metric, gate] = guard_capabilities(self.estimate(pair, metric)[0], gate)
+        return self._guards[pair, metric, gate]
+
+    def _require_scale(self, measure: Measure, gate: Gate) -> None:
+        if measure.scale is None and not measure.is_cost:
+            values, (low, high) = self.catalogue.in_use(measure.values), self.plan.scale or (0, 1)
+            raise InputError(
+                f"{gate} needs {'scores' if measure.name == 'mean' else 'values of ' + measure.name} between "
+                f"{low:g} and {high:g}, and these run from {values.min():g} to {values.max():g}. Declare "
+                "scale=(low, high) (--scale LOW HIGH), or use no_worse_than, which needs no scale."
+            )
+
+    def _ratio(self, found: Estimate) -> tuple[float, float, float]:
+        before, after = found.values
+        if not before or found.ratios is None:
+            return math.nan, -math.inf, math.inf
+        ratio = after / before
+        if found.identical:
+            return ratio, *(1 + end / abs(before) for end in found.interval(self.alpha))  # type: ignore[return-value]
+        low, high = ends(found.ratios, self.alpha)
+        half = found.shift.half(self.alpha) / abs(before) if found.shift else 0.0
+        return (
+            ratio,
+            ratio - math.hypot(max(ratio - low, 0), half),
+            ratio + math.hypot(max(high - ratio, 0), half),
+        )
+
+
+def _aside(found: Estimate) -> Aside | None:
+    measure = found.measure
+    if not measure.aside:
+        return None
+    name, compute = measure.aside
+    return Aside(name, *(compute(measure.sample(arm.planned, found.cases)) for arm, _ in found.contrast))
+
+
+@dataclass(frozen=True)
+class _Source:
+    pairing: Pairing
+    pair: Pair
+    metric: str
+
+    def other(self, metric: str) -> Comparison:
+        incomplete = self.pairing.incomplete
+        found = self.pairing.comparison(self.pair, metric)
+        return replace(found, verdict="incomplete", reasons=incomplete) if incomplete else found
+
+    def per_case(self) -> pa.Table:
+        try:
+            return details.per_case(self.pairing.estimate(self.pair, self.metric)[0])
+        except InputError:
+            return details.per_case(None)
+
+    def slices(self, field: str) -> tuple[Slice, ...]:
+        return self.pairing.slices(self.pair, self.metric, field)

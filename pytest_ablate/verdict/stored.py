@@ -1,0 +1,172 @@
+"""Judging results that are all there will be: a stored run, a table, or another tool's log."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.stats.resample import Method
+from pytest_ablate.store.run import Run
+from pytest_ablate.study.gates import Gate, gate_v2
+from pytest_ablate.study.metrics import check_metric
+from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.verdict import arrays
+from pytest_ablate.verdict.grid import Coverage
+from pytest_ablate.verdict.judging import judge
+from pytest_ablate.verdict.result import StudyResult
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to ask of the results. Whatever is left out stays as a stored run's study declared it."""
+
+    baseline: str | None = None
+    candidates: Sequence[str] = ()
+    controls: Sequence[str] = ()
+    pairs: Sequence[tuple[str, str]] = ()
+    exclude: Mapping[str, str] = field(default_factory=dict)
+    gates: tuple[Gate, ...] | None = None
+    metric: str | None = None
+    method: Method | None = None
+    scale: tuple[float, float] | None = None
+    lower_is_better: Sequence[str] = ()
+    slices: Sequence[str] = ()
+    study: str | None = None
+    common_cases: bool = False
+
+    @property
+    def strategies(self) -> list[str]:
+        """Those that it names, the baseline first."""
+        named = [self.baseline, *self.candidates, *self.controls, *(name for pair in self.pairs for name in pair)]
+        return [name for name in dict.fromkeys([*named, *self.exclude]) if name is not None]
+
+
+def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult]:
+    """Each study of the run that the question fits. No more seeds can be had, so there is one last look."""
+    question = question or Question()
+    is_table = not run.manifest.id
+    run = _ranked_repeats(run) if is_table else run
+    coverage: Coverage = "common" if question.common_cases else "table" if is_table else "plan"
+    results = []
+    for stored in _studies(run.manifest.studies, question):
+        plan = _asked(stored, question, is_table)
+        state = run.manifest.state(plan.name)
+        faults = [*state.faults, *_beyond_reach(run, stored, plan)]
+        asked = replace(run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults))))
+        strict = is_table or plan != stored
+        result = judge(asked, plan, coverage=coverage, strict=strict)
+        if result.top_up and not is_table and not run.manifest.finished:
+            faults.append("the run ended before its top-up seeds. Finish it with pytest --ablate-resume")
+            asked = replace(run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults))))
+        if result.top_up:
+            result = judge(asked, replace(plan, max_seeds=len(plan.seeds)), coverage=coverage, strict=strict)
+        results.append(result)
+    return results
+
+
+def _strategies(plan: StudyPlan) -> list[str]:
+    return list(dict.fromkeys([*plan.strategies, *(baseline for baseline, _ in plan.pairs)]))
+
+
+def _studies(studies: Sequence[StudyPlan], question: Question) -> list[StudyPlan]:
+    if question.study is not None:
+        _require(question.study, [plan.name for plan in studies], "study")
+        studies = [plan for plan in studies if plan.name == question.study]
+    for name in question.strategies:
+        _require(name, [known for plan in studies for known in _strategies(plan)], "strategy")
+    fitting = [plan for plan in studies if {*question.strategies} <= {*_strategies(plan)}]
+    if not fitting:
+        raise InputError(f"No one study of the run has all of {', '.join(question.strategies)}.")
+    return fitting
+
+
+def _require(name: str, known: Iterable[str], kind: str) -> None:
+    names = list(dict.fromkeys(known))
+    if name not in names:
+        close = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names, 1))
+        raise InputError(f"There is no {kind} {name!r}.{close} There are: {', '.join(map(repr, names[:30]))}.")
+
+
+def _asked(stored: StudyPlan, question: Question, is_table: bool) -> StudyPlan:
+    if question.metric is not None:
+        check_metric(question.metric)
+    if question.scale and not -np.inf < question.scale[0] < question.scale[1] < np.inf:
+        raise InputError(f"The scale is the lowest score, then the highest, not {question.scale}.")
+    gates = question.gates if question.gates is not None else (gate_v2(),) if is_table else stored.gates
+    plan = replace(
+        stored,
+        controls=(*(name for name in stored.controls if name not in question.candidates), *question.controls),
+        excluded={**stored.excluded, **question.exclude},
+        gates=gates,
+        custom_gates=() if question.gates == () else stored.custom_gates,
+        metric=question.metric or stored.metric,
+        method=question.method or stored.method,
+        scale=question.scale or stored.scale,
+        lower_is_better=(*stored.lower_is_better, *question.lower_is_better),
+        slices=tuple(dict.fromkeys([*stored.slices, *question.slices])),
+    )
+    pairs = _pairs(stored, question, needed=is_table and bool(gates))
+    if any(task.pairwise for task in plan.tasks) and not {*pairs} <= {*stored.pairs}:
+        raise InputError(f"The study {plan.name!r} has pairwise tasks, which hold only for the pairs that ran.")
+    plan = replace(plan, pairs=tuple(sorted(pairs, key=lambda pair: not plan.is_candidate(pair))))
+    if plan.gates and not any(map(plan.is_candidate, pairs)):
+        raise InputError("There is no candidate to judge. Give results of a second strategy, or pass --gate none.")
+    compared = {name for pair in pairs for name in pair}
+    if not pairs or {*pairs} == {*stored.pairs}:
+        return plan
+    return replace(plan, strategies=tuple(name for name in plan.strategies if name in compared), ablation=None)
+
+
+def _pairs(stored: StudyPlan, question: Question, *, needed: bool) -> list[tuple[str, str]]:
+    baseline, names = question.baseline, _strategies(stored)
+    named = [*question.candidates, *question.controls]
+    if question.pairs and (baseline or question.candidates):
+        raise InputError("Give either --pair, or --baseline and --candidate.")
+    if question.pairs:
+        pairs = [(before, after) for before, after in question.pairs]
+    elif baseline is not None:
+        others = [name for name in names if name not in (baseline, INCUMBENT) or name in named]
+        pairs = [(baseline, name) for name in (named if question.candidates else [*others, *named])]
+        if INCUMBENT in stored.strategies and baseline != INCUMBENT and not question.candidates:
+            pairs.append((baseline, INCUMBENT))  # in a table it is a name like any other
+    elif stored.pairs:
+        pairs = [pair for pair in stored.pairs if not question.candidates or pair[1] in named]
+    elif (needed and len(names) > 1) or question.candidates:
+        raise InputError(f"Name the baseline with --baseline. The strategies are: {', '.join(map(repr, names[:30]))}.")
+    else:
+        pairs = []
+    if same := [before for before, after in pairs if before == after]:
+        raise InputError(f"{same[0]!r} cannot be compared with itself. Name another strategy.")
+    return list(dict.fromkeys(pairs))
+
+
+def _beyond_reach(run: Run, stored: StudyPlan, plan: StudyPlan) -> list[str]:
+    faults = []
+    if plan.custom_gates:
+        faults.append(
+            f"the gate {', '.join(plan.custom_gates)} is a test function, which only pytest can run. "
+            "Use pytest --ablate (with --ablate-merge DIR for shards), or --gate none for the figures alone"
+        )
+    same_question = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {*stored.pairs}
+    if run.manifest.state(plan.name).stopped_at and plan.gates and not same_question:
+        faults.append("the run stopped early, once another question was settled, so it cannot settle this one")
+    return faults
+
+
+def _ranked_repeats(run: Run) -> Run:
+    """Where a table's seeds are ids that cases do not share, number each case's repeats from 0 instead."""
+    (plan,), trials = run.manifest.studies, run.trials
+    if run.cases.num_rows * len(plan.seeds) <= 10 * trials.num_rows + 1_000:
+        return run
+    owner = arrays.integers(trials["case_row"]) * len(plan.strategies) + arrays.coded(trials["strategy"])[0]
+    order = np.lexsort((arrays.integers(trials["seed"]), owner))
+    rank = np.empty(len(order), np.int64)
+    rank[order] = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
+    seeds = tuple(range(int(rank.max()) + 1))
+    manifest = replace(run.manifest, studies=(replace(plan, seeds=seeds, max_seeds=len(seeds)),))
+    return Run(manifest, run.cases, trials.set_column(trials.column_names.index("seed"), "seed", pa.array(rank)))
