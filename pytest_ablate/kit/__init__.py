@@ -47,6 +47,8 @@ _NAMES = {
     "model": ("Model",),
     "pools": ("Pool",),
     "sandbox.run": ("Outcome", "Sandbox", "SandboxError"),
+    "rubric": ("Grade", "Rubric"),
+    "scorers": ("exact_match", "numeric_match", "token_f1", "tool_call_match"),
     "selectors": ("Router", "Selector"),
     "served": ("OpenAI",),
 }
