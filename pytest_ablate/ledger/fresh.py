@@ -6,49 +6,53 @@ stored from fresh seeds alone.
 
 from __future__ import annotations
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pytest_ablate.ledger.replay import trials_of
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import Round, StudyPlan
+from pytest_ablate.verdict.incumbent import seeds_to_store
 
 
 def next_round(run: Run, plan: StudyPlan, candidate: str) -> Round | None:
-    """The trials that the ledger still needs: first enough repeats to see noise, then the fresh seeds."""
-    trials, fresh = trials_of(run, plan, candidate), _fresh_seeds(run, plan, candidate)
-    if plan.max_seeds == 1 or "error" in trials["status"].unique().to_pylist():
+    """The trials that the ledger still needs. After an error there are none: nothing will be promoted."""
+    if has_errors(run, plan, candidate):
         return None
-    own = run.cases.filter(pc.equal(run.cases["study"], plan.name))
-    sizes = Counter(own["capability"].to_pylist())
-    if _noisy(trials):
-        wanted = max(2, len(plan.seeds), math.ceil(240 / min(sizes.values())))
-    else:
-        wanted = math.ceil(30 / len(own)) + 1 - len(plan.seeds)
-    if (more := min(wanted, plan.max_seeds) - len(fresh)) <= 0:
+    have: Counter[str] = Counter()
+    for earlier in _rounds(run, plan, candidate):
+        have.update(dict.fromkeys(earlier.capabilities, len(earlier.seeds)))
+    # No fewer than planned, since pass@K needs K.
+    wanted = {name: max(n, len(plan.seeds)) for name, n in seeds_to_store(run, plan, candidate).items()}
+    if not (short := Counter(wanted) - have):
         return None
     used = {*plan.seeds, *(seed for each in run.manifest.state(plan.name).rounds for seed in each.seeds)}
-    seeds = [seed for seed in plan.first_seeds(len(used) + more) if seed not in used][:more]
-    return Round((candidate,), tuple(sorted(sizes)), tuple(seeds), "promotion")
+    seeds = [seed for seed in plan.first_seeds(len(used) + min(short.values())) if seed not in used]
+    return Round((candidate,), tuple(sorted(short)), tuple(seeds[: min(short.values())]), "promotion")
+
+
+def has_errors(run: Run, plan: StudyPlan, strategy: str) -> bool:
+    return "error" in trials_of(run, plan, strategy)["status"].unique().to_pylist()
+
+
+def is_whole(run: Run, plan: StudyPlan, strategy: str) -> bool:
+    """Whether every fresh trial that was asked for has ended without an error. No verdict checks those."""
+    cases = zip(run.cases["study"].to_pylist(), run.cases["capability"].to_pylist(), strict=True)
+    sizes = Counter(capability for study, capability in cases if study == plan.name)
+    return not has_errors(run, plan, strategy) and all(
+        len(trials_of(run, plan, strategy, each.seeds))
+        == len(each.seeds) * sum(map(sizes.__getitem__, each.capabilities))
+        for each in _rounds(run, plan, strategy)
+    )
 
 
 def kept_trials(run: Run, plan: StudyPlan, strategy: str) -> pa.Table:
-    fresh = _fresh_seeds(run, plan, strategy)
-    noisy = fresh and _noisy(trials_of(run, plan, strategy))
+    fresh = [seed for each in _rounds(run, plan, strategy) for seed in each.seeds]
+    noisy = fresh and seeds_to_store(run, plan, strategy)
     return trials_of(run, plan, strategy, fresh if noisy else [*plan.seeds, *fresh])
 
 
-def _fresh_seeds(run: Run, plan: StudyPlan, strategy: str) -> list[int]:
+def _rounds(run: Run, plan: StudyPlan, strategy: str) -> list[Round]:
     rounds = run.manifest.state(plan.name).rounds
-    return [seed for r in rounds if r.purpose == "promotion" and strategy in r.strategies for seed in r.seeds]
-
-
-def _noisy(trials: pa.Table) -> bool:
-    seen = defaultdict(set)
-    for row, score in zip(trials["case_row"].to_pylist(), trials["score"].to_pylist(), strict=True):
-        if score is not None:
-            seen[row].add(score)
-    return any(max(scores) - min(scores) > 1e-9 for scores in seen.values())
+    return [each for each in rounds if each.purpose == "promotion" and strategy in each.strategies]

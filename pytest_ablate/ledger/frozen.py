@@ -92,8 +92,8 @@ def check(
     frozen, parts = read_frozen(path), _parts(plan, cases, declared)
     if checksum(parts) != frozen.hash:
         return None, (
-            f"the study differs from its frozen plan {frozen.hash[:SHORT]} in {some(_differences(frozen, parts))}. "
-            "Undo that, or freeze a new plan with `ablate freeze`.",
+            f"the study differs from its frozen plan {frozen.hash[:SHORT]} in "
+            f"{some(_differences(frozen, parts))}. Undo that, or freeze a new plan with `ablate freeze`.",
         )
     if why := spent(ledger, plan.name, case_sheet(cases, plan.name), frozen.hash):
         return None, (why,)
@@ -120,17 +120,16 @@ def spent(ledger: Path, study: str, cases: Sheet, frozen: str | None) -> str | N
 
     Cases are known by their content and by their id, so no renaming and no new column makes them fresh.
     """
-    for path in sorted(ledger.glob("*/viewed/[!.]*")):
-        viewed = read_viewed(path)
-        if viewed.plan == frozen:
-            continue
+    records = [read_viewed(path) for path in sorted(ledger.glob("*/viewed/[!.]*"))]
+    # Two studies may have viewed one split in one session, each frozen before either saw it.
+    own = {content for viewed in records if viewed.plan == frozen for content in viewed.cases.values()}
+    claimed = {(case, row[0]) for rows in cases.values() for case, row in rows.items() if row[0] not in own}
+    for viewed in records:
         hashes, ids = set(viewed.cases.values()), viewed.cases if viewed.study == study else {}
-        if seen := {
-            case for own in cases.values() for case, row in own.items() if case in ids or row[0] in hashes
-        }:
+        if seen := sum(case in ids or content in hashes for case, content in claimed):
             return (
-                f"the held-out split {viewed.split} is spent: the frozen plan {viewed.plan[:SHORT]} has viewed "
-                f"{len(seen):,} of these cases. Only that plan may replay it. Evaluate this one on a reserve split."
+                f"the held-out split {viewed.split} is spent: the frozen plan {viewed.plan[:SHORT]} has "
+                f"viewed {seen:,} of these cases, and only it may replay them. Use a reserve split."
             )
     return None
 
@@ -155,12 +154,12 @@ def _parts(plan: StudyPlan, cases: pa.Table, declared: Declared) -> dict[str, di
         return strategy_fingerprint(values, [study])
 
     custom = [item.function for item in study.declared if isinstance(item, CustomGate)]
-    wholes = {split.whole: task for task, split in sorted(declared.splits.items(), reverse=True)}
+    wholes = {id(s.whole): (task, s.whole) for task, s in sorted(declared.splits.items(), reverse=True)}
     return {
         "cases": {task: checksum(own) for task, own in case_sheet(cases, plan.name).items()},
         "splits": {
             f"{name} of {task}": digest
-            for whole, task in wholes.items()
+            for task, whole in wholes.values()
             for name, digest in whole.hashes().items()
         },
         "tasks": {task.name: task.fingerprint for task in plan.tasks},

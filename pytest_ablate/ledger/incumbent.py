@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pytest_ablate.ledger import scores
-from pytest_ablate.ledger.fresh import kept_trials
+from pytest_ablate.ledger.fresh import is_whole, kept_trials
 from pytest_ablate.ledger.layout import SHORT, study_folder
 from pytest_ablate.ledger.receipts import Receipt, read_chain
 from pytest_ablate.ledger.replay import alone, best
@@ -76,7 +76,7 @@ def set_beside(old: Recorded, plan: StudyPlan, cases: pa.Table) -> Aligned:
         (task, case): old.cases[task][case]
         for task, own in old.scores.items()
         for case, entry in own.items()
-        if {"ok", "zeroed"}.issuperset(entry.get("status", ()))
+        if not {"ok", "zeroed"}.isdisjoint(entry.get("status", ["ok"]))
     }
     stale, changed = [], set[Key]()
     for why, keys in _changes(old.plan, before, plan, now):
@@ -131,11 +131,11 @@ def _changes(
 
 
 def _unrecorded(old: Recorded, plan: StudyPlan) -> Iterator[str]:
-    needs = Needs.of(plan)
     recorded = {name for own in old.scores.values() for entry in own.values() for name in entry}
+    needs = Needs.of(plan, recorded)
     if needs.labels and "gold" not in recorded:
         yield "the metric or a gate needs gold labels and predictions, and the incumbent was stored without"
-    if needs.seconds and recorded.isdisjoint({"seconds", "metric_latency", "metric_seconds"}):
+    if needs.seconds and not any("seconds" in name or "latency" in name for name in recorded):
         yield "the metric or a gate needs timings, and the incumbent was stored without"
 
 
@@ -162,6 +162,8 @@ def _from_run(run: Run, plan: StudyPlan, cases: pa.Table) -> Aligned:
         return _absent(f"{name} is incomplete: {result.incomplete[0]}")
     eligible = [s for s in old.strategies if s not in old.controls and s not in old.excluded]
     strategy = best(result, [s for s in eligible if s in plan.strategies] or eligible or old.strategies)
+    if not is_whole(run, old, strategy):
+        return _absent(f"{name} is incomplete: some trials of its fresh seeds are missing or in error")
     sheet = scores.score_sheet(run.cases, kept_trials(run, old, strategy), plan)
     recorded = Recorded(f"{strategy}, from {name}", old, scores.case_sheet(run.cases, plan.name), sheet)
     aligned = set_beside(recorded, plan, cases)

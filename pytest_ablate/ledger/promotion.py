@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest_ablate
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import frozen, scores
-from pytest_ablate.ledger.fresh import kept_trials, next_round
+from pytest_ablate.ledger.fresh import is_whole, kept_trials, next_round
 from pytest_ablate.ledger.incumbent import align, reason_command
 from pytest_ablate.ledger.layout import study_folder, writing
 from pytest_ablate.ledger.receipts import (
@@ -127,12 +127,11 @@ def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
         dataclasses.replace(plan, slices=(), ablation=None),
     )
     cases = scores.case_sheet(run.cases, plan.name)
-    kept = kept_trials(run, plan, choice.candidate)
-    if next_round(run, plan, choice.candidate) or "error" in kept["status"].unique().to_pylist():
+    if next_round(run, plan, choice.candidate) or not is_whole(run, plan, choice.candidate):
         raise _refused(
             plan, "some trials of its fresh seeds are missing or in error. Go on with --ablate-resume"
         )
-    sheet = scores.score_sheet(run.cases, kept, plan)
+    sheet = scores.score_sheet(run.cases, kept_trials(run, plan, choice.candidate), plan)
     incumbent = _incumbent(rules, choice.candidate, cases, sheet)
 
     with writing(request.ledger):
@@ -221,21 +220,16 @@ def _decision(
 
 
 def _incumbent(plan: StudyPlan, candidate: str, cases: Sheet, sheet: Sheet) -> Incumbent:
-    """Its standing is measured as later runs will measure it: by a comparison, here with itself."""
-    seeds = tuple(
-        sorted({seed for own in sheet.values() for entry in own.values() for seed in entry["seed"]})
+    """Its standing is measured as later runs will measure it: as a baseline, here of its own scores."""
+    shared = set.intersection(*(set(entry["seed"]) for own in sheet.values() for entry in own.values()))
+    mirror = dataclasses.replace(
+        plan,
+        strategies=(candidate,),
+        pairs=((INCUMBENT, candidate),),
+        seeds=tuple(sorted(shared)),
+        gates=(),
     )
-    mirror = StudyPlan(
-        plan.name,
-        ("a", "b"),
-        (("a", "b"),),
-        plan.tasks,
-        seeds=seeds,
-        metric=plan.metric,
-        scale=plan.scale,
-        lower_is_better=plan.lower_is_better,
-    )
-    result = replay(mirror, scores.case_table(cases, plan.name), {"a": sheet, "b": sheet})
+    result = replay(mirror, scores.case_table(cases, plan.name), {INCUMBENT: sheet, candidate: sheet})
     if result.incomplete:
         raise _refused(plan, f"the scores of {candidate} are no baseline: {result.incomplete[0]}")
     itself = result.comparisons[0]
@@ -244,10 +238,10 @@ def _incumbent(plan: StudyPlan, candidate: str, cases: Sheet, sheet: Sheet) -> I
         for case, (content, _, capability) in own.items():
             suites[capability].append((prints[task], case, content))
     standings = {
-        c.name: Standing(_finite(c.candidate_value), checksum(sorted(suites[c.name]))[:16])
+        c.name: Standing(_finite(c.baseline_value), checksum(sorted(suites[c.name]))[:16])
         for c in itself.capabilities
     }
-    value = _finite(itself.candidate_value)
+    value = _finite(itself.baseline_value)
     return Incumbent(
         candidate, plan, checksum(cases), checksum(sheet), value, itself.lower_is_better, standings
     )

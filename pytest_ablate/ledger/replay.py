@@ -21,10 +21,9 @@ def alone(run: Run, plan: StudyPlan) -> StudyResult:
     """The strategies on all their cases, whatever is wrong with the incumbent."""
     state = dataclasses.replace(run.manifest.state(plan.name), stale=())
     live = run.trials.filter(pc.not_equal(run.trials["strategy"], INCUMBENT))
-    pairs = tuple(pair for pair in plan.pairs if INCUMBENT not in pair)
     return judge(
         dataclasses.replace(run, manifest=run.manifest.with_state(plan.name, state), trials=live),
-        dataclasses.replace(plan, pairs=pairs, gates=(), custom_gates=(), slices=(), ablation=None),
+        dataclasses.replace(plan, pairs=(), gates=(), custom_gates=(), slices=(), ablation=None),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -41,8 +41,11 @@ class Needs:
     user_metrics: tuple[str, ...]
 
     @classmethod
-    def of(cls, plan: StudyPlan) -> Needs:
-        whole = [parse_metric(name) for name in (plan.metric, *(gate.metric for gate in plan.gates)) if name]
+    def of(cls, plan: StudyPlan, columns: Iterable[str] = ()) -> Needs:
+        """The `columns` of the trials tell a logged `f1` from the one that is computed from labels."""
+        logged = {name.removeprefix(METRIC) for name in columns if name.startswith(METRIC)}
+        names = (plan.metric, *(gate.metric for gate in plan.gates))
+        whole = [parse_metric(name, logged) for name in names if name]
         parts: list[Metric] = [part for metric in whole for part in metric.parts or (metric,)]
         return cls(
             labels=any(part.kind in ("labelled", "balanced_accuracy") for part in parts),
@@ -79,7 +82,7 @@ def case_keys(cases: pa.Table) -> list[tuple[str, str]]:
 def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan) -> Sheet:
     """One strategy's trials: for each case, a list over its seeds of each thing that was measured."""
     trials = trials.sort_by([("case_row", "ascending"), ("seed", "ascending")])
-    needs = Needs.of(plan)
+    needs = Needs.of(plan, trials.column_names)
     unforeseeable = bool(plan.custom_gates or needs.user_metrics)
     columns = {name: trials[name].to_pylist() for name in ("seed", "status")}
     for name in ("score", *(name for name in trials.column_names if name.startswith(METRIC))):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.study.connected import numbered
 from pytest_ablate.study.records import read_record
 
 Members = dict[str, dict[str, str]]
@@ -23,11 +23,9 @@ _FREE = -1
 def assign(ids: Sequence[str], groups: Sequence[str], sizes: Sizes, seed: int, before: Members) -> list[str]:
     """Each case's split. Groups with a place in `before` keep it; the others fill what is still short."""
     names = sorted(sizes)
-    digests = b"".join([hashlib.sha256(f"{seed}\0{group}".encode()).digest()[:8] for group in groups])
     # Numbering the groups by their hash puts them in the seeded order.
-    _, group_of, group_sizes = np.unique(
-        np.frombuffer(digests, ">u8").astype(np.uint64), return_inverse=True, return_counts=True
-    )
+    order = numbered([f"{seed}\0{group}" for group in groups])
+    _, group_of, group_sizes = np.unique(order, return_inverse=True, return_counts=True)
     home = np.full(len(group_sizes), _FREE)
     if before:
         _keep_places(home, group_of, ids, groups, [before.get(name, {}) for name in names], names)
@@ -62,8 +60,8 @@ def _keep_places(
         culprits = new or [ids[row] for row in rows]
         others = len(np.unique(group_of[torn])) - 1
         raise InputError(
-            f"the {'new' if new else 'edited or regrouped'} case {' or '.join(culprits[:5])} joins the splits "
-            f"{joined} in one group, which would leak between them"
+            f"the {'new' if new else 'edited or regrouped'} case {' or '.join(culprits[:5])} joins the "
+            f"splits {joined} in one group, which would leak between them"
             + (f" ({others:,} more groups do the same)" if others else "")
             + ". Remove the case that links them."
         )
@@ -87,8 +85,9 @@ def _fill(
         size, got = sizes[name], group_sizes[home == split].sum()
         if got < (least := size if isinstance(size, int) else 1):
             raise InputError(
-                f"the split {name!r} needs at least {least:,} cases and gets {got:,}: there are {total:,} in "
-                f"{len(home):,} groups, the largest of {group_sizes.max():,}. Lower the sizes or add cases."
+                f"the split {name!r} needs at least {least:,} cases and gets {got:,}: there are {total:,} "
+                f"in {len(home):,} groups, the largest of {group_sizes.max():,}. "
+                "Lower the sizes or add cases."
             )
 
 

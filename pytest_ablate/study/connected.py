@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import itertools
+import operator
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_ablate.errors import InputError
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 Key = str | Callable[[Any], Any]
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -23,23 +31,24 @@ class Connected:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        owners, digests = [], bytearray()
+        owners, digests = [], []
         for position, key in enumerate(self.keys):
-            for row, text in _texts(cases, key):
-                # User 7 is not document 7, but a question is the same in either column of a pair.
-                text = f"{position} {text}" if text.isdecimal() else text
-                owners.append(row)
-                digests += hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8]
-        hashes, nodes = np.unique(np.frombuffer(digests, ">u8").astype(np.uint64), return_inverse=True)
+            rows, texts = _texts(_values(cases, key))
+            owners.append(np.array(rows, np.int64))
+            # User 7 is not document 7, but a question is the same in either column of a pair.
+            digests.append(numbered([f"{position} {text}" if text.isdecimal() else text for text in texts]))
+        hashes, nodes = np.unique(np.concatenate(digests), return_inverse=True)
         size = len(cases) + len(hashes)
-        links = coo_array((np.ones(len(owners), bool), (owners, len(cases) + nodes)), shape=(size, size))
+        links = coo_array(
+            (np.ones(len(nodes), bool), (np.concatenate(owners), len(cases) + nodes)), (size, size)
+        )
         count, component = connected_components(links, directed=False)
         keyless = np.iinfo(np.uint64).max
         least = np.full(count, keyless, np.uint64)
         np.minimum.at(least, component[len(cases) :], hashes)
-        return [
-            None if name == keyless else f"{name:016x}" for name in least[component[: len(cases)]].tolist()
-        ]
+        names = np.array([None if name == keyless else f"{name:016x}" for name in least.tolist()], object)
+        groups: list[str | None] = names[component[: len(cases)]].tolist()
+        return groups
 
 
 def connected(*keys: Key | Sequence[Key]) -> Connected:
@@ -56,28 +65,49 @@ def connected(*keys: Key | Sequence[Key]) -> Connected:
     return Connected(tuple(flat))
 
 
-def _texts(cases: Sequence[Any], key: Key) -> Iterator[tuple[int, str]]:
-    found = callable(key)
-    for row, case in enumerate(cases):
+def numbered(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each text, the same in every process and release."""
+    import numpy as np
+
+    sha256 = hashlib.sha256
+    digests = b"".join([sha256(text.encode("utf-8", "surrogatepass")).digest() for text in texts])
+    return np.frombuffer(digests, ">u8")[::4].astype(np.uint64)
+
+
+def _values(cases: Sequence[Any], key: Key) -> list[Any]:
+    if callable(key):
+        values: list[Any] = []
         try:
-            if callable(key):
-                value = key(case)
-            else:
-                value = case[key] if isinstance(case, dict | Mapping) else getattr(case, key)
+            for case in cases:
+                values.append(key(case))
         except Exception as error:
-            if callable(key):
-                raise InputError(f"Case {row + 1}: a key of connected() raised {error!r}") from None
-            continue
-        found = True
-        for part in value if isinstance(value, list) else (value,):
-            if text := _normalised(part):
-                yield row, text
-    if not found:
+            raise InputError(f"Case {len(values) + 1}: a key of connected() raised {error!r}") from None
+        return values
+    with contextlib.suppress(KeyError, TypeError):  # most often, every case is a dict that has the field
+        return list(map(operator.itemgetter(key), cases))
+    values = [c.get(key, _ABSENT) if isinstance(c, Mapping) else getattr(c, key, _ABSENT) for c in cases]
+    if all(value is _ABSENT for value in values):
         fields = cases[0] if isinstance(cases[0], Mapping) else getattr(cases[0], "__dict__", ())
         raise InputError(
             f"connected() names the field {key!r}, which no case has. "
             f"The fields are: {', '.join(map(str, fields))}."
         )
+    return [None if value is _ABSENT else value for value in values]
+
+
+def _texts(values: list[Any]) -> tuple[Sequence[int], list[str]]:
+    """Every key that is not empty, and the row of each."""
+    rows: Sequence[int] = range(len(values))
+    if list in set(map(type, values)):
+        lists = [value if type(value) is list else [value] for value in values]
+        rows = [row for row, parts in enumerate(lists) for _ in parts]
+        values = [part for parts in lists for part in parts]
+    texts = [
+        " ".join(v.lower().split()) if type(v) is str and v.isascii() else _normalised(v) for v in values
+    ]
+    if not all(texts):
+        rows, texts = list(itertools.compress(rows, texts)), list(filter(None, texts))
+    return rows, texts
 
 
 def _normalised(value: Any) -> str:
@@ -85,6 +115,4 @@ def _normalised(value: Any) -> str:
         if value is None or (isinstance(value, float) and value != value):  # NaN is pandas' empty cell
             return ""
         value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    if not value.isascii():
-        value = unicodedata.normalize("NFKC", value)
-    return " ".join(value.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())

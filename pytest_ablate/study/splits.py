@@ -103,13 +103,15 @@ class Splits(Mapping[str, "Split"]):
                 splits = assign(ids, groups, self.sizes, self.seed, before)
             except InputError as error:
                 raise InputError(f"{self.manifest or 'Splitting the cases'}: {error}") from None
-            # Removed cases stay on record, so that one which comes back cannot change sides.
-            members = {name: dict(before.get(name, {})) for name in self.sizes}
-            for case, group, name in zip(ids, groups, splits, strict=True):
-                members[name][case] = group
-            if self.manifest and members != before:
-                write_record(self.manifest, {"seed": self.seed, "splits": members})
-        added = sum(map(len, members.values())) - sum(map(len, before.values()))
+            added = len(ids)
+            if self.manifest:
+                # Removed cases stay on record, so that one which comes back cannot change sides.
+                members = {name: dict(before.get(name, {})) for name in self.sizes}
+                for case, group, name in zip(ids, groups, splits, strict=True):
+                    members[name][case] = group
+                if members != before:
+                    write_record(self.manifest, {"seed": self.seed, "splits": members})
+                added = sum(map(len, members.values())) - sum(map(len, before.values()))
         return Assigned(rows, ids, groups, cases.hashes, splits, added)
 
     def hashes(self) -> dict[str, str]:

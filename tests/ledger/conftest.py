@@ -1,0 +1,8 @@
+import pytest
+
+from tests.ledger.project import Project
+
+
+@pytest.fixture
+def project(lab):
+    return Project(lab)

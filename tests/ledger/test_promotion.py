@@ -1,0 +1,124 @@
+"""Who is promoted, and what is stored of them."""
+
+import json
+
+import pytest
+
+SEVERAL = """
+arms = {"old": 20, "worse": 30, "good": 10, "best": 5, "oracle": 0}
+study = ablate.Study("router", arms, controls=["oracle"])
+
+@study.task("cases.csv")
+def test_routes(case, strategy, trial):
+    trial.log(cost=0.01 if strategy == 5 else 0.001)
+    return int(case["id"][1:]) >= strategy
+"""
+NOISY = """
+import random
+
+study = ablate.Study("router", {"new": None}, baseline=ablate.INCUMBENT, gate=ablate.no_regression())
+
+@study.task("cases.csv", capability="topic")
+def test_routes(case, strategy, seed):
+    assert seed != int(os.environ.get("UNUSED", -1)) or {}[seed]
+    drop = float(os.environ.get("DROP", 0)) * (case["topic"] == "refunds")
+    return random.Random(f"{case['id']} {seed}").random() < 0.8 - drop
+"""
+
+
+def stored(project):
+    digest = project.receipts()[-1]["incumbent"]["scores"]
+    (cases,) = json.loads((project.folder / "scores" / f"{digest[:12]}.json").read_text())["scores"].values()
+    return cases
+
+
+def test_the_best_passing_candidate_is_promoted_and_never_a_control(project):
+    project.lab.study(SEVERAL)
+    project.promote().red("best is promoted")
+    assert stored(project)["c7"]["metric_cost"][0] == 0.01
+    project.edit("@study.task", "@study.gate\ndef test_cheap(comparison):\n    assert "
+                 "comparison['cost'].candidate_value < 0.005\n\n@study.task")  # fmt: skip
+    project.promote().red("good is promoted", "gate test_cheap: held")
+    project.verify().green("2 verdicts recomputed", "test_cheap is taken from the receipts")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"good": 10, "best": 5', '"good": 19', "no candidate passed"),
+        ("controls=", "gate=None, controls=", "it has no gate"),
+    ],
+)
+def test_a_reason_does_not_excuse_a_live_baseline(project, old, new, message):
+    project.lab.study(SEVERAL.replace(old, new))
+    project.promote(reason="please").red(message)
+    assert not project.ledger.exists()
+
+
+def test_a_reason_does_not_excuse_a_run_that_is_not_whole(project):
+    project.promote("-k", "c1 or gate or promote", reason="the start").red("not promoted: it is incomplete")
+    project.edit("def model(case):", 'def model(case):\n    1 / (case["id"] != "c5")')
+    project.promote(reason="the start").red("not promoted: it is incomplete")
+    assert not project.ledger.exists()
+
+
+def test_a_loss_can_be_accepted_on_purpose_and_one_study_at_a_time(project):
+    project.promote(reason="the start").green()
+    project.wrong(range(30))
+    project.lab.write("test_other.py", project.study.read_text().replace('"router"', '"Other / 2"'))
+    project.promote(reason="a new study").red("Other / 2: new is the first", "router was not promoted")
+    project.promote("--ablate-study=router", reason="safety").green("re-baseline", "60 cases: fail")
+    assert project.receipts()[-1]["decision"]["figures"]["verdict"] == "fail"
+    project.verify().green()
+    project.lab.ablate("ledger", "show", "Other / 2").green("a new study")
+
+
+def test_exact_scores_cost_one_repeat(project):
+    project.promote(reason="the start").green()
+    assert {trial["seed"] for trial in project.lab.trials()} == {0, 1}
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["serial", "xdist"])
+def test_noisy_scores_are_stored_from_fresh_seeds(project, workers):
+    project.lab.study(NOISY)
+    project.promote(*workers, reason="the start").green()
+    assert {tuple(case["seed"]) for case in stored(project).values()} == {tuple(range(1, 13))}
+    assert project.run(*workers, DROP=0.4).red("refunds").verdicts == ["fail"]
+    project.promote(*workers).green()
+    project.verify().green("1 verdict recomputed")
+
+
+def test_an_error_among_the_fresh_seeds_promotes_nothing(project):
+    project.lab.study(NOISY)
+    project.promote(reason="the start", UNUSED=5).red("missing or in error")
+    assert not project.ledger.exists()
+    project.promote("--ablate-resume", reason="the start").green()
+    assert len(stored(project)["c0"]["seed"]) == 12
+
+
+def test_of_two_promotions_at_once_one_is_refused(project):
+    project.edit(
+        "def model(case):",
+        'def model(case):\n    if "WAIT" in os.environ and not tell("in"):\n'
+        '        while not os.path.exists("go"): time.sleep(0.01)',
+    )
+    project.promote(reason="the start").green()
+    slow = project.lab.start("--ablate-promote", WAIT=1)
+    project.lab.wait_until(project.lab.told)
+    project.promote().green()
+    project.lab.write("go", "")
+    slow.wait().red("the incumbent changed while it ran")
+    project.verify().green("2 receipts")
+
+
+def test_a_user_metric_is_verified_with_its_code(project):
+    project.lab.write(
+        "mine.py", "@ablate.metric\ndef squared(trials): return trials.mean(trials.score) ** 2\n"
+    )
+    project.edit("study = ", "import mine\nstudy = ")
+    project.edit("gate=", 'metric="squared", gate=')
+    project.promote(reason="the start").green("squared 0.64")
+    project.promote().green()
+    project.verify().green("0 verdicts recomputed", "add --import MODULE")
+    project.verify("--import", "mine.py").green("1 verdict recomputed")
+    assert project.verify("--import", "absent").says("No module named").status == 2
