@@ -60,7 +60,9 @@ def compare(
         metric=metric,
         method=method,
         scale=scale,
-        lower_is_better=("score",) * lower_is_better if isinstance(lower_is_better, bool) else _names(lower_is_better),
+        lower_is_better=("score",) * lower_is_better
+        if isinstance(lower_is_better, bool)
+        else _names(lower_is_better),
         slices=_names(slice),
         study=study,
         common_cases=common_cases,
@@ -74,9 +76,14 @@ def compare(
 
 def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     """What `ablate power` shares with this command."""
-    parser.add_argument("source", nargs="+", metavar="SOURCE", help="a run, shards, a table or a log; or NAME=PATH")
+    parser.add_argument(
+        "source", nargs="+", metavar="SOURCE", help="a run, shards, a table or a log; or NAME=PATH"
+    )
     parser.add_argument("--baseline", metavar="NAME", help="a stored run knows its own")
-    for name, meaning in (("candidate", "default: every other strategy"), ("control", "compared, never gated")):
+    for name, meaning in (
+        ("candidate", "default: every other strategy"),
+        ("control", "compared, never gated"),
+    ):
         parser.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=meaning)
     parser.add_argument(
         "--pair",
@@ -88,7 +95,12 @@ def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--metric", metavar="NAME", help="such as f1, pass@5, p95(latency) or mean/cost")
     parser.add_argument(
-        "--lower-is-better", action="append", nargs="?", const="score", default=[], metavar="METRIC",
+        "--lower-is-better",
+        action="append",
+        nargs="?",
+        const="score",
+        default=[],
+        metavar="METRIC",
         help="of the score, or of this metric",
     )
     parser.add_argument("--study", metavar="NAME", help="one study of a stored run")
@@ -98,13 +110,26 @@ def add_question_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_question_arguments(parser)
-    parser.add_argument("--gate", action="append", metavar="NAME", help=f"{NAMES}. Default: the run's own, or v2")
     parser.add_argument(
-        "--exclude", action="append", nargs=2, default=[], metavar=("NAME", "REASON"), help="shown, never gated"
+        "--gate", action="append", metavar="NAME", help=f"{NAMES}. Default: the run's own, or v2"
     )
-    parser.add_argument("--slice", action="append", default=[], metavar="FIELD", help="describe each value of it")
-    parser.add_argument("--method", choices=get_args(Method), help="percentile reproduces published intervals")
-    parser.add_argument("--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of scores outside 0 to 1")
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("NAME", "REASON"),
+        help="shown, never gated",
+    )
+    parser.add_argument(
+        "--slice", action="append", default=[], metavar="FIELD", help="describe each value of it"
+    )
+    parser.add_argument(
+        "--method", choices=get_args(Method), help="percentile reproduces published intervals"
+    )
+    parser.add_argument(
+        "--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of scores outside 0 to 1"
+    )
     add_report_arguments(parser)
 
 
@@ -138,7 +163,9 @@ def question_of(args: argparse.Namespace) -> Question:
 
 def read(source: Any, question: Question, options: Mapping[str, Any]) -> Run:
     columns = {name: options[name] for name in sources.OPTIONS if name in options}
-    return sources.read_source(source, **columns, common_cases=question.common_cases, wanted=question.strategies)
+    return sources.read_source(
+        source, **columns, common_cases=question.common_cases, wanted=question.strategies
+    )
 
 
 def _names(names: Names | None) -> tuple[str, ...]:
@@ -151,5 +178,7 @@ def _gates(gate: Any) -> tuple[Gate, ...] | None:
     if isinstance(gate, list | tuple):
         return tuple(each for part in gate for each in _gates(part) or ())
     if not isinstance(gate, str | Gate | None):
-        raise InputError(f"gate must be a name, a gate such as ablate.gate_v2(), a list, or None; got {gate!r}.")
+        raise InputError(
+            f"gate must be a name, a gate such as ablate.gate_v2(), a list, or None; got {gate!r}."
+        )
     return () if gate is None else parse_gates(gate) if isinstance(gate, str) else (gate,)

@@ -89,7 +89,7 @@ def _entropy(counts: Floats) -> Floats:
 
 
 def shuffled_information(cases: Ints, gold: Ints, pred: Ints) -> float:
-    """The mutual information that chance alone gives: its mean with the gold labels shuffled over the cases."""
+    """The mutual information that chance alone gives: its mean with gold shuffled over the cases."""
     _, first, case = np.unique(cases, return_index=True, return_inverse=True)
     shuffles = int(np.clip(200_000 // len(pred), 1, 200))
     order = np.argsort(np.random.PCG64(0).random_raw((shuffles, len(first))), axis=1, kind="stable")

@@ -108,7 +108,8 @@ def _counts(groups: int) -> Iterator[Floats]:
 
 def divide(top: Floats, bottom: Floats | Ints, otherwise: float = math.nan) -> Floats:
     result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise)
-    return np.divide(top, bottom, out=result, where=bottom != 0)
+    np.divide(top, bottom, out=result, where=bottom != 0)
+    return result
 
 
 def lower_end(draws: Floats, alpha: float = ALPHA) -> float:
@@ -127,7 +128,7 @@ def p_value(draws: Floats) -> float:
 
 
 def max_t(sums: Floats, drawn: Floats) -> Floats:
-    """Single-step adjusted p-values, from a row for each candidate: its group sums, and their drawn totals."""
+    """Single-step adjusted p-values. Each candidate has a row of group sums, and one of drawn totals."""
     total, spread = sums.sum(axis=1, keepdims=True), np.sqrt(np.square(sums).sum(axis=1, keepdims=True))
     largest = divide(total - 2 * drawn, spread, -np.inf).max(axis=0)
     adjusted: Floats = (largest >= divide(total, spread, -np.inf) - EPSILON).mean(axis=1)
@@ -146,7 +147,7 @@ def padded(draws: Floats, mass: Floats, size: float, loss: float) -> Floats:
     """The draws as they would be with two more groups of this size, each with this total loss.
 
     Groups that all agree say little about a rare loss. One extra group leaves the bound at 2/n where the
-    exact binomial one is 3.7/n; two match the exact bound closely at any count of losses.
+    exact binomial one is 3.7/n; two put it at about 4.1/n.
     """
     extra = np.array([[0.0], [1.0], [1.0], [2.0]])
     return divide(draws * mass - extra * loss, mass + extra * size).ravel()

@@ -48,7 +48,7 @@ def gate_v2(
     tolerance: float = TOLERANCE,
     max_drop: float = MAX_DROP,
 ) -> Gate:
-    """Pass on a real gain with no capability below `1 - tolerance` of its baseline or down by over `max_drop`.
+    """Pass on a real gain, with no capability below `1 - tolerance` of before or down by over `max_drop`.
 
     `literal=True` applies the three rules to the point values, and asks for no evidence.
     """
@@ -80,7 +80,7 @@ def at_least(metric: str, bound: float) -> Gate:
 
 
 def parse_gates(name: str) -> tuple[Gate, ...]:
-    """The gates that `--gate NAME` and `--ablate-gate NAME` stand for: `KIND[:METRIC][:NUMBER]`, with commas."""
+    """What `--gate` and `--ablate-gate` take: `KIND[:METRIC][:NUMBER]`, or several with commas."""
     if name.strip().lower() == "none":
         return ()
     return tuple(_parse_gate(part.strip()) for part in name.split(","))

@@ -135,7 +135,7 @@ class _Pair:
         # Hosted models are noisy even at temperature 0, so a breach is repeated before it is believed.
         can_repeat = once & (plan.max_seeds > len(plan.seeds))
         confirmed = breach & ~can_repeat & (gain <= -guard.z_of(level) * np.sqrt(variance))
-        for capability in np.flatnonzero(confirmed):
+        for capability in np.flatnonzero(confirmed).tolist():
             confirmed[capability] = gain[capability] <= -self._run_noise(capability, level)
         error = np.sqrt(variance + (self.sizes * self.seeds) ** -2.0)
         return confirmed, ~breach & (once | (gain - guard.CLEARANCE * error > -gate.max_drop))

@@ -17,7 +17,7 @@ from pytest_ablate.study.metrics import BUILT_IN, REGISTERED, SCORE, Metric, par
 from pytest_ablate.tables.names import match_field
 from pytest_ablate.verdict.census import Census
 from pytest_ablate.verdict.custom import user_measure
-from pytest_ablate.verdict.figures import count, some
+from pytest_ablate.verdict.figures import some
 from pytest_ablate.verdict.grid import NONE, TIE, Arm, Status
 from pytest_ablate.verdict.labels import Labels, read_labels
 from pytest_ablate.verdict.measure import Measure, Sample, Scale
@@ -69,8 +69,8 @@ class Catalogue:
         if name != SCORE and (logged := match_field(name, grid.logged)):
             return grid.column(METRIC + logged)
         if name in ("latency", "seconds"):
-            if logged := next((known for known in _TIMES if known in grid.logged), None):
-                return grid.column(METRIC + logged) * _TIMES[logged]
+            for known in (known for known in _TIMES if known in grid.logged):
+                return grid.column(METRIC + known) * np.float64(_TIMES[known])
             values, lack = grid.column("seconds"), "no trial has a time. Give the table a column latency."
         elif name == "preference":
             values = np.where(np.append(grid.pairwise[grid.case], [True, False]), grid.column(SCORE), np.nan)
@@ -91,7 +91,7 @@ class Catalogue:
         return values
 
     def _scale(self, name: str, metric: Metric, values: Floats) -> Scale | None:
-        """The study's scale is that of its score and its own metric. Other metrics are shares if they can be."""
+        """The study's scale is for its score and its own metric. Others are shares if they can be."""
         while metric.parts:
             metric = metric.parts[0]
         declared = self.grid.plan.scale
@@ -193,7 +193,7 @@ class Catalogue:
         gold, pred, known = labels.gold, labels.pred, labels.known
         if (pairs := len(np.unique(gold[known] * len(labels.names) + pred[known]))) > MOST_LABEL_PAIRS:
             raise InputError(
-                f"{metric.of} is for classes, and there are {count(pairs, 'distinct pair')} of gold and pred, "
+                f"{metric.of} is for classes, and there are {pairs:,} distinct pairs of gold and pred, "
                 f"where {MOST_LABEL_PAIRS:,} is the limit. Score free text case by case instead."
             )
         if metric.of == "mutual_information":
@@ -251,10 +251,9 @@ class Catalogue:
         )
 
     def _ranks(self) -> Floats:
-        """The prediction where it is a graded number, or where the score only says whether it was right."""
-        labels, scores = self.labels, self.grid.column(SCORE)
-        said = labels.numbers()
-        used, hits = self.in_use(said), labels.gold == labels.pred
-        if len(used) and (not np.isin(used, (0, 1)).all() or not self.in_use(scores - hits).any()):
+        """The prediction where it is a number, unless it is only yes or no and the score is graded."""
+        said, scores = self.labels.numbers(), self.grid.column(SCORE)
+        is_graded = [not np.isin(self.in_use(values), (0, 1)).all() for values in (said, scores)]
+        if len(self.in_use(said)) and (is_graded[0] or not is_graded[1]):
             return said
         return self.column(SCORE)

@@ -31,12 +31,12 @@ class Census:
         self.owed: Bools = whole & self.reached[:, None]
         self.saved = int(np.count_nonzero(whole & ~self.owed & (self.index == NONE)))
 
-        owing = self.owed.any(axis=0)
+        owing = np.logical_or.reduce(self.owed)
         self._skipped: Bools = owing & (self._is(Status.skipped) == self.owed).all(axis=0)
         self._in_play: Bools = owing[:, : self.planned].any(axis=1)
         self.skipped: Bools = self._in_play & (self._skipped == owing)[:, : self.planned].all(axis=1)
         # An excluded error in a top-up costs that seed alone, or more seeds would mean fewer cases.
-        dropped = self._is(Status.excluded).any(axis=0)
+        dropped = np.logical_or.reduce(self._is(Status.excluded))
         self.excluded: Bools = dropped[:, : self.planned].any(axis=1)
         self.kept: Bools = self._in_play & ~self.skipped & ~self.excluded
         self.used: Bools = (self._is(Status.ok) | self._is(Status.zeroed)) & ~dropped & self.kept[:, None]
@@ -135,14 +135,14 @@ class Census:
             wanted = set(extra.capabilities)
             cases = np.array([name in wanted for name in grid.capabilities])[grid.capability]
             rows = [row for row, name in enumerate(plan.strategies) if name in extra.strategies]
-            owed[np.ix_(rows, np.flatnonzero(cases), [self.seeds.index(seed) for seed in extra.seeds])] = True
+            owed[rows] |= cases[:, None] & np.isin(self.seeds, extra.seeds)
         for row, name in enumerate(plan.strategies):
             if all(name != other for _, other in plan.pairs):
                 owed[row, grid.pairwise] = False
         return owed
 
     def _owed_by_table(self) -> Bools:
-        """A table has no plan. A strategy owes the cases that others have, and their repeats on its own seeds."""
+        """With no plan, a strategy owes the cases that others have, and their repeats on its own seeds."""
         there = self.index != NONE
         has_case = there.any(axis=2, keepdims=True)
         if self.coverage == "common":
@@ -150,7 +150,8 @@ class Census:
             return common
         own_seeds = there.any(axis=1, keepdims=True)
         owed: Bools = own_seeds & there.any(axis=0)
-        return owed | (own_seeds & has_case.any(axis=0) & ~owed.any(axis=2, keepdims=True))
+        owed |= own_seeds & has_case.any(axis=0) & ~owed.any(axis=2, keepdims=True)
+        return owed
 
     def _arm(self, row: int, name: str) -> Arm:
         index = np.where(self.used[row], self.index[row], NONE)
@@ -191,8 +192,8 @@ class Census:
         missing = self._is(Status.missing)
         if self.coverage == "plan" and missing.any():
             yield (
-                f"{count(int(missing.sum()), 'planned trial')} of {int(self.owed.sum()):,} did not run, such as "
-                f"{self._trial(*np.argwhere(missing)[0])}"
+                f"{count(int(missing.sum()), 'planned trial')} of {int(self.owed.sum()):,} did not run, "
+                f"such as {self._trial(*np.argwhere(missing)[0])}"
             )
         elif missing.any():
             for name, own, index in zip(self.grid.plan.strategies, missing, self.index, strict=True):

@@ -13,6 +13,8 @@ from pytest_ablate.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from pytest_ablate.stats.power import Pilot
+
 Verdict = Literal["incomplete", "fail", "inconclusive", "pass"]
 
 
@@ -92,12 +94,13 @@ class Source(Protocol):
 
     def other(self, metric: str) -> Comparison: ...
     def per_case(self) -> pa.Table: ...
+    def pilot(self) -> Pilot: ...
     def slices(self, field: str) -> tuple[Slice, ...]: ...
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`delta` is candidate minus baseline whichever way is better; `p`, `wins` and `losses` follow the better.
+    """`delta` is always candidate minus baseline. `p`, `wins` and `losses` follow whichever way is better.
 
     A value that cannot be computed is NaN, and an unbounded end is ±inf. Both are null in JSON.
     """
@@ -155,13 +158,17 @@ class Comparison:
     def per_case(self) -> pa.Table:
         """`case_row`, `baseline`, `candidate` and `delta` for each paired case, averaged over planned seeds.
 
-        A metric that a single case does not have, such as F1, gives the scores.
+        A metric that a single case does not have, such as F1, gives what stands in for it: right or wrong.
         """
         return self._source().per_case()
 
     def by(self, field: str) -> dict[str, Slice]:
         """Slices by any field of the cases, declared with `slices=` or not."""
         return {part.value: part for part in self._source().slices(field)}
+
+    def pilot(self) -> Pilot:
+        """Its precision, which tells what gain the suite can detect and what a smaller one would take."""
+        return self._source().pilot()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""

@@ -104,7 +104,8 @@ def _field(grid: Grid, field: str) -> tuple[Ints, list[str]]:
         return grid.labels(field)
     if name is None:
         raise InputError(
-            f"no case has a field {field!r} to slice by. The fields are: {', '.join([*known, 'capability', 'task'])}."
+            f"no case has a field {field!r} to slice by. "
+            f"The fields are: {', '.join(dict.fromkeys([*known, 'capability', 'task']))}."
         )
     found = [case.get(name) for case in cases]
     labels = [value if isinstance(value, str | None) else orjson.dumps(value).decode() for value in found]

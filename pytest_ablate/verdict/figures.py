@@ -27,6 +27,10 @@ class Unit:
     def delta(self, delta: float) -> str:
         return self.signed(delta) + "pp" * (self.share and math.isfinite(delta))
 
+    def size(self, delta: float) -> str:
+        """A difference without its sign."""
+        return self.delta(abs(delta)).lstrip("+")
+
     def interval(self, low: float, high: float) -> str:
         return (
             "unbounded"

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pytest_ablate.stats.resample import Ints
 from pytest_ablate.study.metrics import SCORE
 from pytest_ablate.verdict.census import Census
 from pytest_ablate.verdict.figures import count
@@ -25,7 +26,7 @@ class Answers:
         self.census, self.grid = census, census.grid
         self.texts = {name: self.grid.codes(name) for name in ("pred", "output_hash") if self.grid.has(name)}
 
-    def index(self, strategy: str) -> np.ndarray:
+    def index(self, strategy: str) -> Ints:
         return self.census.arms[strategy].planned[~self.grid.pairwise]
 
     def has_outputs(self, strategy: str) -> bool:
@@ -54,10 +55,11 @@ def _identical(answers: Answers) -> Iterator[Flag]:
         has_outputs = answers.has_outputs(names[0])
         # Two strategies that get everything right have the same scores, and nothing is amiss.
         if has_outputs or len(np.unique(scores[~np.isnan(scores)])) > 1:
+            what = "outputs" if has_outputs else "scores"
             yield Flag(
                 "identical-arms",
                 tuple(names),
-                f"{', '.join(names[:-1])} and {names[-1]} gave identical {'outputs' if has_outputs else 'scores'} "
+                f"{', '.join(names[:-1])} and {names[-1]} gave identical {what} "
                 "on every case: what sets them apart probably never applied",
             )
 

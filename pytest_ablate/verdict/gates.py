@@ -53,7 +53,7 @@ class Evidence:
         return self.unit.delta(self.estimate.measure.sign * gain)
 
     def size(self, gain: float) -> str:
-        return self.unit.delta(abs(gain)).lstrip("+")
+        return self.unit.size(gain)
 
     def interval(self) -> str:
         sign = self.estimate.measure.sign
@@ -67,8 +67,8 @@ def apply(evidence: Evidence) -> Outcome:
     baseline, candidate = (arm for arm, _ in estimate.contrast)
     if not estimate.groups or math.isnan(estimate.gain):
         raise InputError(
-            f"{gate} cannot be judged: {evidence.subject} has no value on the cases that {candidate.name} and "
-            f"{baseline.name} share"
+            f"{gate} cannot be judged: {evidence.subject} has no value on the cases that "
+            f"{candidate.name} and {baseline.name} share"
         )
     if gate.kind != "v2-literal" and estimate.shift and math.isinf(estimate.shift.error):
         raise InputError(
@@ -135,8 +135,9 @@ def _no_worse(evidence: Evidence) -> Outcome:
         return Outcome("fail", (f"{_loss(evidence)}, which is beyond {allowed}",))
     doubt = f"{_cannot_rule_out(evidence, lowest)}, against {allowed}"
     if estimate.lower(evidence.alpha) > -margin + EPSILON and math.isfinite(lowest) and margin:
-        cases = math.ceil(len(estimate.gains) * (estimate.gain - lowest) / (estimate.gain + margin) * 1.1)
-        advice = f"a rare loss could have been missed: it takes about {cases:,} cases (it has {len(estimate.gains):,})"
+        has = len(estimate.gains)
+        cases = math.ceil(has * (estimate.gain - lowest) / (estimate.gain + margin) * 1.1)
+        advice = f"to rule out a loss too rare to be seen takes about {cases:,} cases (it has {has:,})"
     else:
         advice = what_would_settle(estimate, estimate.gain + margin, evidence.unit, evidence.alpha)
     return Outcome("inconclusive", (doubt, advice))
@@ -177,9 +178,9 @@ def _loss(evidence: Evidence) -> str:
 
 def _rule_one(evidence: Evidence) -> str:
     if evidence.estimate.identical:
-        return f"no difference seen, and rule 1 needs {evidence.subject} to improve"
+        return f"no difference seen in {evidence.subject}, and rule 1 needs a gain"
     before, after = map(evidence.unit.value, evidence.estimate.values)
-    return f"{evidence.subject} went from {before} to {after}, and rule 1 needs it to improve{_one_seed(evidence)}"
+    return f"{evidence.subject} went from {before} to {after}, and rule 1 needs a gain{_one_seed(evidence)}"
 
 
 def _not_established(evidence: Evidence) -> list[str]:
@@ -199,10 +200,7 @@ def _not_established(evidence: Evidence) -> list[str]:
         among = f" among {evidence.rivals} candidates" * (evidence.rivals > 1)
         why = f"the gain of {change} could be chance{among}: adjusted p = {evidence.p_adjusted:.3g}"
     if estimate.measure.grid.state.stopped_at:
-        return [
-            why,
-            "the study stopped early, as the remaining cases had next to no chance of showing a gain",
-        ]
+        return [why, "the study stopped early: the other cases had next to no chance of showing a gain"]
     return [why, what_would_settle(estimate, estimate.gain, evidence.unit, evidence.alpha / evidence.rivals)]
 
 

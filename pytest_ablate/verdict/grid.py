@@ -155,4 +155,5 @@ def _sorted_rows(cases: pa.Table, study: str) -> Ints:
     codes, names = arrays.coded(cases["study"])
     own = arrays.recode(codes, names.to_pylist(), [study]) == 0
     order = arrays.integers(pc.sort_indices(cases, [(key, "ascending") for key in ("group", "task", "case")]))
-    return order[own[order]]
+    rows: Ints = order[own[order]]
+    return rows

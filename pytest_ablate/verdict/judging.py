@@ -128,8 +128,8 @@ def _notes(pairing: Pairing, comparisons: Sequence[Comparison], counts: Counts) 
         yield f"stopped early at look {stopped_at} of {LOOKS}; the interval is widened for the looks taken"
     effective = min((c.effective_groups for c in comparisons if c.cases), default=counts.effective_groups)
     if effective < FEW_GROUPS - 1e-6:
-        uneven = f", which weigh as {effective:.0f} equal ones" * (round(effective) < counts.groups)
-        yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS} effective groups, intervals are rough"
+        uneven = f" ({effective:.0f} effective)" * (round(effective) < counts.groups)
+        yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS}, intervals are rough"
     if widened := [c.candidate for c in comparisons if c.widened]:
         why = "a strategy is built for each seed" if plan.per_seed else "seeds shift whole runs"
         yield f"{why}, so the interval of {some(widened)} is widened by the spread between seeds"

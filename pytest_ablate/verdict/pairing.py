@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.stats.power import Pilot
 from pytest_ablate.stats.resample import ALPHA, ends
 from pytest_ablate.stats.sequential import look_alpha
 from pytest_ablate.study.gates import Gate
@@ -21,6 +22,7 @@ from pytest_ablate.verdict.comparison import Aside, Comparison, Slice
 from pytest_ablate.verdict.estimate import Contrast, Estimate, adjusted, estimate
 from pytest_ablate.verdict.gates import Evidence
 from pytest_ablate.verdict.measure import Measure
+from pytest_ablate.verdict.power import pilot_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -131,13 +133,11 @@ class Pairing:
         )
         if brief:
             return comparison
-        labels = (
-            self.catalogue.labels if self.census.grid.has("gold") and self.census.grid.has("pred") else None
-        )
+        is_labelled = self.census.grid.has("gold") and self.census.grid.has("pred")
         return replace(
             comparison,
             worst=details.worst_cases(found, capabilities),
-            confusion=labels and details.confusion(found, labels),
+            confusion=details.confusion(found, self.catalogue.labels) if is_labelled else None,
         )
 
     def slices(self, pair: Pair, metric: str, field: str) -> tuple[Slice, ...]:
@@ -166,7 +166,8 @@ class Pairing:
             return math.nan, -math.inf, math.inf
         ratio = after / before
         if found.identical:
-            return ratio, *(1 + end / abs(before) for end in found.interval(self.alpha))  # type: ignore[return-value]
+            reach = found.interval(self.alpha)[1] / abs(before)
+            return ratio, 1 - reach, 1 + reach
         low, high = ends(found.ratios, self.alpha)
         half = found.shift.half(self.alpha) / abs(before) if found.shift else 0.0
         return (
@@ -200,6 +201,10 @@ class _Source:
             return details.per_case(self.pairing.estimate(self.pair, self.metric)[0])
         except InputError:
             return details.per_case(None)
+
+    def pilot(self) -> Pilot:
+        alpha = ALPHA / max(1, len(self.pairing.candidates))
+        return pilot_of(self.pairing.estimate(self.pair, self.metric)[0], alpha)
 
     def slices(self, field: str) -> tuple[Slice, ...]:
         return self.pairing.slices(self.pair, self.metric, field)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pytest_ablate.stats.guard import z_of
-from pytest_ablate.stats.power import Pilot, noise_share
+from pytest_ablate.stats.power import POWER, Pilot, noise_share
 from pytest_ablate.stats.resample import ALPHA, FEWEST_GROUPS, ends
 from pytest_ablate.verdict.estimate import Estimate
 from pytest_ablate.verdict.figures import Unit, count
@@ -16,7 +16,7 @@ from pytest_ablate.verdict.figures import Unit, count
 def pilot_of(estimate: Estimate, alpha: float = ALPHA) -> Pilot:
     """Its error comes from the width of the interval, so few groups count against it as they do there."""
     widths = [high - low for low, high in map(ends, estimate.draws)]
-    error = max(widths, default=math.inf) / (2 * z_of(ALPHA))
+    error = max(widths) / (2 * z_of(ALPHA)) if estimate.differing >= FEWEST_GROUPS else math.inf
     seeds = len(estimate.contrast[-1][0].seeds)
     run_error = estimate.shift.half(alpha) / z_of(alpha) if estimate.shift else 0.0
     return Pilot(float(error), len(estimate.gains), seeds, seed_noise(estimate), alpha, run_error)
@@ -28,7 +28,7 @@ def seed_noise(estimate: Estimate) -> float | None:
         return None
     group, weights = estimate.measure.grid.group[estimate.cases], estimate.measure.weights(estimate.cases)
     arms = [
-        np.stack([np.bincount(group, column * weights) for column in table.T], axis=1)
+        np.stack([np.bincount(group, column * weights) for column in table.T], axis=1, dtype=np.float64)
         for table in estimate.seed_tables()
         if table.size
     ]
@@ -41,19 +41,19 @@ def seed_noise(estimate: Estimate) -> float | None:
 def what_would_settle(estimate: Estimate, gap: float, unit: Unit, alpha: float) -> str:
     """`gap` is how far the observed value lies on the right side of what the gate must rule out."""
     pilot = pilot_of(estimate, alpha)
-    if estimate.groups < FEWEST_GROUPS or not math.isfinite(pilot.error):
+    if estimate.groups < FEWEST_GROUPS:
         return f"it has {count(estimate.groups, 'group')}: add cases in new groups, as more seeds cannot help"
-    if estimate.differing < FEWEST_GROUPS:
-        return "add cases on which the strategies differ, in new groups"
-    reach = f"this suite detects a gain of {unit.delta(pilot.detectable()).lstrip('+')} or more, 4 times in 5"
+    if not math.isfinite(pilot.error):
+        return "add more cases, in new groups and of the kind on which the strategies differ"
+    reach = f"this suite detects a gain of {unit.size(pilot.detectable())} or more, 4 times in 5"
     if gap <= 0:
         return f"{reach}; more evidence is unlikely to turn this into a pass"
     return f"{reach}; to settle this one takes {remedy(pilot, gap)}"
 
 
-def remedy(pilot: Pilot, gain: float) -> str:
+def remedy(pilot: Pilot, gain: float, power: float = POWER) -> str:
     """Such as "about 900 cases (it has 300) or 5 seeds (it has 3)"."""
-    cases, seeds = pilot.cases_for(gain), pilot.seeds_for(gain)
+    cases, seeds = pilot.cases_for(gain, power), pilot.seeds_for(gain, power)
     more_cases = f"about {cases or 0:,} cases (it has {pilot.cases:,})"
     more_seeds = f"{count(seeds or 0, 'seed')} (it has {pilot.seeds})"
     if cases and seeds:

@@ -97,7 +97,7 @@ class StudyResult:
     effects: tuple[Effect, ...] = ()
     flags: tuple[Flag, ...] = ()
     notes: tuple[str, ...] = ()
-    """Sentences to show as they are: the run's own notes, what was left out, too few groups, an early stop."""
+    """Sentences to show as they are: the run's own, what was left out, few groups, an early stop."""
 
     @property
     def passed(self) -> bool:

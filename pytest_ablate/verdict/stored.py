@@ -42,14 +42,19 @@ class Question:
     @property
     def strategies(self) -> list[str]:
         """Those that it names, the baseline first."""
-        named = [self.baseline, *self.candidates, *self.controls, *(name for pair in self.pairs for name in pair)]
+        named = [
+            self.baseline,
+            *self.candidates,
+            *self.controls,
+            *(name for pair in self.pairs for name in pair),
+        ]
         return [name for name in dict.fromkeys([*named, *self.exclude]) if name is not None]
 
 
 def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult]:
     """Each study of the run that the question fits. No more seeds can be had, so there is one last look."""
     question = question or Question()
-    is_table = not run.manifest.id
+    is_table = not run.manifest.id and not any(plan.pairs for plan in run.manifest.studies)
     run = _ranked_repeats(run) if is_table else run
     coverage: Coverage = "common" if question.common_cases else "table" if is_table else "plan"
     results = []
@@ -57,12 +62,16 @@ def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult
         plan = _asked(stored, question, is_table)
         state = run.manifest.state(plan.name)
         faults = [*state.faults, *_beyond_reach(run, stored, plan)]
-        asked = replace(run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults))))
+        asked = replace(
+            run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults)))
+        )
         strict = is_table or plan != stored
         result = judge(asked, plan, coverage=coverage, strict=strict)
         if result.top_up and not is_table and not run.manifest.finished:
             faults.append("the run ended before its top-up seeds. Finish it with pytest --ablate-resume")
-            asked = replace(run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults))))
+            asked = replace(
+                run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults)))
+            )
         if result.top_up:
             result = judge(asked, replace(plan, max_seeds=len(plan.seeds)), coverage=coverage, strict=strict)
         results.append(result)
@@ -88,8 +97,12 @@ def _studies(studies: Sequence[StudyPlan], question: Question) -> list[StudyPlan
 def _require(name: str, known: Iterable[str], kind: str) -> None:
     names = list(dict.fromkeys(known))
     if name not in names:
-        close = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names, 1))
-        raise InputError(f"There is no {kind} {name!r}.{close} There are: {', '.join(map(repr, names[:30]))}.")
+        close = "".join(
+            f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names, 1)
+        )
+        raise InputError(
+            f"There is no {kind} {name!r}.{close} There are: {', '.join(map(repr, names[:30]))}."
+        )
 
 
 def _asked(stored: StudyPlan, question: Question, is_table: bool) -> StudyPlan:
@@ -112,14 +125,20 @@ def _asked(stored: StudyPlan, question: Question, is_table: bool) -> StudyPlan:
     )
     pairs = _pairs(stored, question, needed=is_table and bool(gates))
     if any(task.pairwise for task in plan.tasks) and not {*pairs} <= {*stored.pairs}:
-        raise InputError(f"The study {plan.name!r} has pairwise tasks, which hold only for the pairs that ran.")
+        raise InputError(
+            f"The study {plan.name!r} has pairwise tasks, which hold only for the pairs that ran."
+        )
     plan = replace(plan, pairs=tuple(sorted(pairs, key=lambda pair: not plan.is_candidate(pair))))
     if plan.gates and not any(map(plan.is_candidate, pairs)):
-        raise InputError("There is no candidate to judge. Give results of a second strategy, or pass --gate none.")
+        raise InputError(
+            "There is no candidate to judge. Give results of a second strategy, or pass --gate none."
+        )
     compared = {name for pair in pairs for name in pair}
     if not pairs or {*pairs} == {*stored.pairs}:
         return plan
-    return replace(plan, strategies=tuple(name for name in plan.strategies if name in compared), ablation=None)
+    return replace(
+        plan, strategies=tuple(name for name in plan.strategies if name in compared), ablation=None
+    )
 
 
 def _pairs(stored: StudyPlan, question: Question, *, needed: bool) -> list[tuple[str, str]]:
@@ -137,7 +156,9 @@ def _pairs(stored: StudyPlan, question: Question, *, needed: bool) -> list[tuple
     elif stored.pairs:
         pairs = [pair for pair in stored.pairs if not question.candidates or pair[1] in named]
     elif (needed and len(names) > 1) or question.candidates:
-        raise InputError(f"Name the baseline with --baseline. The strategies are: {', '.join(map(repr, names[:30]))}.")
+        raise InputError(
+            f"Name the baseline with --baseline. The strategies are: {', '.join(map(repr, names[:30]))}."
+        )
     else:
         pairs = []
     if same := [before for before, after in pairs if before == after]:
@@ -152,9 +173,13 @@ def _beyond_reach(run: Run, stored: StudyPlan, plan: StudyPlan) -> list[str]:
             f"the gate {', '.join(plan.custom_gates)} is a test function, which only pytest can run. "
             "Use pytest --ablate (with --ablate-merge DIR for shards), or --gate none for the figures alone"
         )
-    same_question = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {*stored.pairs}
+    same_question = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {
+        *stored.pairs
+    }
     if run.manifest.state(plan.name).stopped_at and plan.gates and not same_question:
-        faults.append("the run stopped early, once another question was settled, so it cannot settle this one")
+        faults.append(
+            "the run stopped early, once another question was settled, so it cannot settle this one"
+        )
     return faults
 
 
@@ -169,4 +194,6 @@ def _ranked_repeats(run: Run) -> Run:
     rank[order] = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
     seeds = tuple(range(int(rank.max()) + 1))
     manifest = replace(run.manifest, studies=(replace(plan, seeds=seeds, max_seeds=len(seeds)),))
-    return Run(manifest, run.cases, trials.set_column(trials.column_names.index("seed"), "seed", pa.array(rank)))
+    return Run(
+        manifest, run.cases, trials.set_column(trials.column_names.index("seed"), "seed", pa.array(rank))
+    )

@@ -1,0 +1,1 @@
+"""How often each gate is wrong, on simulated studies whose truth is known."""

@@ -1,0 +1,117 @@
+"""One simulated study, through the product's looks and top-ups as in a session, and by other rules."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.calibration.world import BASELINE, World
+from pytest_ablate.stats import seeds
+from pytest_ablate.store.run import StudyState
+from pytest_ablate.study.gates import gate_v2
+from pytest_ablate.study.plan import INCUMBENT, LOOKS
+from pytest_ablate.verdict.census import Census
+from pytest_ablate.verdict.decision import decide
+from pytest_ablate.verdict.early import settled
+from pytest_ablate.verdict.gates import apply
+from pytest_ablate.verdict.grid import Grid
+from pytest_ablate.verdict.incumbent import seeds_to_store
+from pytest_ablate.verdict.pairing import Pairing
+
+PEER_RESAMPLES = 999
+
+
+def rates(scenario, studies):
+    """The mean of each figure of `simulate` over this many studies. The same call gives the same figures."""
+    results = [simulate(World(scenario, number)) for number in range(studies)]
+    return {name: float(np.mean([result[name] for result in results])) for name in results[0]}
+
+
+def simulate(world):
+    plan = world.scenario.plan
+    trials = [world.trials(plan.strategies, plan.seeds), *_incumbent(world)]
+    state, looks = StudyState(), world.scenario.cases["look"].to_numpy()
+    first = pairing = _pairing(world, trials, state)
+    if plan.early_stop:
+        run = world.run(trials, state)
+        state = StudyState(
+            stopped_at=next((look for look in range(1, LOOKS) if settled(run, plan, look)), None)
+        )
+        pairing = _pairing(world, trials, state)
+    outcomes, top_up = decide(pairing)
+    while top_up:
+        wanted = np.isin(world.scenario.capability, [*map(int, top_up.capabilities)])
+        cases = np.flatnonzero(wanted & (looks <= (state.stopped_at or LOOKS)))
+        trials.append(world.trials(top_up.strategies, top_up.seeds, cases))
+        state = replace(state, rounds=(*state.rounds, top_up))
+        pairing = _pairing(world, trials, state)
+        outcomes, top_up = decide(pairing)
+    passed = [
+        pairing.estimate(pair, plan.metric)[0] for pair in plan.pairs if outcomes[pair].verdict == "pass"
+    ]
+    literal = [apply(first.evidence(pair, gate_v2(literal=True))) for pair in plan.pairs]
+    return {
+        "pass": bool(passed),
+        "fail": any(outcome.verdict == "fail" for outcome in outcomes.values()),
+        "trials": pairing.census.used.sum() / trials[0].num_rows,
+        "literal pass": any(outcome.verdict == "pass" for outcome in literal),
+        "literal breach": any(
+            first.evidence(pair, gate_v2(literal=True)).guard.having("confirmed") for pair in plan.pairs
+        ),
+        "padded": any(each.cautious(pairing.alpha) > 0 for each in passed),
+        "always widened": any(_always_widened(each).lower(pairing.alpha) > 0 for each in passed),
+        **_bootstraps(world),
+    }
+
+
+def _pairing(world, trials, state):
+    census = Census(Grid(world.run(trials, state), world.scenario.plan))
+    assert not census.faults()
+    return Pairing(census)
+
+
+def _incumbent(world):
+    stored = world.scenario.stored_seeds
+    if stored is None:
+        return []
+    if not stored:
+        promoted = world.run([world.trials((BASELINE,), (0, 1))], StudyState())
+        stored = max(seeds_to_store(promoted, world.scenario.plan, BASELINE).values(), default=1)
+    return [world.trials((INCUMBENT,), range(100, 100 + stored))]
+
+
+def _always_widened(estimate):
+    return replace(estimate, shift=estimate.shift or seeds.shift(estimate.seed_gains()))
+
+
+def _bootstraps(world):
+    """Whether any candidate's 95% percentile interval, over rows or groups, clears the gate's bound."""
+    scenario, plan = world.scenario, world.scenario.plan
+    if scenario.metric != "mean" or scenario.stored_seeds is not None:
+        return {}
+    scores = np.array([[world.draw(name, seed) for seed in plan.seeds] for name in plan.strategies])
+    deltas, group = (
+        (scores[1:] - scores[0]).reshape(scenario.candidates, -1),
+        np.tile(scenario.group, scenario.seeds),
+    )
+    sums = np.array([np.bincount(group, own) for own in deltas], np.float32)
+    draws = {
+        "rows": deltas.astype(np.float32) @ _counts(len(group)) / len(group),
+        "groups": sums
+        @ _counts(scenario.groups)
+        / (np.bincount(group).astype(np.float32) @ _counts(scenario.groups)),
+    }
+    bound, found = -(plan.gates[0].bound or 0.0), {}
+    for name, drawn in draws.items():
+        ends = np.sort(drawn, axis=1)[:, [24, -25]]
+        found |= {
+            f"{name} pass": (ends[:, 0] > bound + 1e-6).any(),
+            f"{name} fail": (ends[:, 1] < bound - 1e-6).any(),
+        }
+    return found
+
+
+@functools.lru_cache(maxsize=2)
+def _counts(items):
+    picks = np.random.default_rng(0).multinomial(items, np.full(items, 1 / items), PEER_RESAMPLES)
+    return np.ascontiguousarray(picks.T, np.float32)

@@ -1,0 +1,177 @@
+"""Simulated strategies with a known truth, and their trials as a run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from pytest_ablate.stats.sequential import assign_looks
+from pytest_ablate.store.run import CASES, TRIALS, Manifest, Run
+from pytest_ablate.study.gates import parse_gates
+from pytest_ablate.study.plan import INCUMBENT, StudyPlan, TaskPlan
+
+BASELINE = "base"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A study, and the truth about its candidates. By default they are the baseline, run again."""
+
+    gate: str = "v2"
+    metric: str = "mean"
+    groups: int = 140
+    size: int = 1
+    """Cases in a group, on average."""
+    skewed: bool = False
+    capabilities: int = 1
+    graded: bool = False
+    candidates: int = 1
+    seeds: int = 1
+    max_seeds: int = 24
+    early_stop: bool = False
+    per_seed: bool = False
+    stored_seeds: int | None = None
+    """The baseline is an incumbent with this many seeds, or with 0 as many as a promotion stores."""
+
+    gain: float = 0.0
+    drop: float = 0.0
+    """In the first capability."""
+    deterministic: bool = False
+    """Every seed of a strategy gives the same scores."""
+    shared_noise: bool = False
+    """Seven trials in ten share their luck with the rest of their group."""
+    group_effects: bool = False
+    """Each strategy is up to 20 points better or worse on each group, and as good on average."""
+    run_noise: float = 0.0
+    """The standard deviation of a shift of all the scores of one strategy on one seed."""
+    rare_loss: float = 0.0
+    """The share of groups that lose 40 points. All gain enough to make up for it."""
+    breaks: float = 0.0
+    """Candidates copy the baseline's scores, but for this share of groups, which fall from 1 to 0."""
+
+    @cached_property
+    def group(self):
+        sizes = np.full(self.groups, self.size)
+        if self.skewed:
+            weights = np.random.default_rng(0).lognormal(0, 1.2, self.groups)
+            sizes = np.maximum(1, np.rint(weights / weights.mean() * self.size)).astype(int)
+        return np.repeat(np.arange(self.groups), sizes)
+
+    @cached_property
+    def capability(self):
+        return self.group % self.capabilities
+
+    @cached_property
+    def cases(self):
+        count, groups = len(self.group), [f"g{group}" for group in self.group]
+        columns = {
+            **{name: [value] * count for name, value in _CONSTANTS.items()},
+            "case": [f"c{case}" for case in range(count)],
+            "group": groups,
+            "capability": [str(capability) for capability in self.capability],
+            "look": assign_looks(groups),
+        }
+        return pa.table(columns, schema=CASES)
+
+    @cached_property
+    def plan(self):
+        names = tuple(f"new{number}" for number in range(self.candidates))
+        baseline = BASELINE if self.stored_seeds is None else INCUMBENT
+        return StudyPlan(
+            "study",
+            strategies=(BASELINE, *names) if baseline == BASELINE else names,
+            pairs=tuple((baseline, name) for name in names),
+            tasks=(TaskPlan("task"),),
+            per_seed=(BASELINE, *names) * self.per_seed,
+            seeds=tuple(range(self.seeds)),
+            max_seeds=max(self.max_seeds, self.seeds),
+            metric=self.metric,
+            gates=parse_gates(self.gate),
+            early_stop=self.early_stop,
+        )
+
+
+_CONSTANTS = {"study": "study", "task": "task", "weight": 1.0, "hash": "", "fields": "{}"}
+
+
+class World:
+    """One draw of a scenario: its cases' difficulties, and then any trial that a study asks for."""
+
+    def __init__(self, scenario, number):
+        self.scenario, self.rng = scenario, np.random.default_rng(number)
+        cases = len(scenario.group)
+        # Two runs of one pass/fail strategy then differ on 30% of the cases.
+        self.skill = (
+            self.rng.uniform(0.4, 0.7, cases) if scenario.graded else 0.9 * self.rng.beta(0.7, 0.35, cases)
+        )
+        if scenario.group_effects and not scenario.graded:
+            self.skill = 0.2 + 0.6 * self.skill
+        self.gold = self.rng.integers(0, 7 if scenario.metric == "mutual_information" else 2, cases)
+        self.means, self.scores = {}, {}
+
+    def draw(self, strategy, seed):
+        """The score of each case."""
+        key = (strategy, 0 if self.scenario.deterministic else seed)
+        if key not in self.scores:
+            self.scores[key] = self._draw(strategy)
+        return self.scores[key]
+
+    def trials(self, strategies, seeds, cases=None):
+        cases = np.arange(len(self.skill)) if cases is None else cases
+        runs = [(strategy, seed) for strategy in strategies for seed in seeds]
+        scores, count = np.concatenate([self.draw(*run)[cases] for run in runs]), len(runs) * len(cases)
+        columns = {
+            "case_row": np.tile(cases, len(runs)),
+            "strategy": pa.array(strategies).take(np.arange(count) // (len(seeds) * len(cases))),
+            "seed": np.repeat([seed for _, seed in runs], len(cases)),
+            "status": pa.repeat("ok", count),
+            "score": scores,
+        }
+        if self.scenario.metric != "mean":
+            columns |= self._labels(self.gold[columns["case_row"]], scores)
+        return pa.table({f.name: columns.get(f.name, pa.nulls(count, f.type)) for f in TRIALS}, schema=TRIALS)
+
+    def run(self, trials, state, **plan):
+        plan = replace(self.scenario.plan, **plan)
+        return Run(Manifest((plan,), {plan.name: state}), self.scenario.cases, pa.concat_tables(trials))
+
+    def _labels(self, gold, scores):
+        classes = self.gold.max() + 1
+        if self.scenario.metric == "auc":
+            pred = np.where(gold, scores, 1 - scores)
+        else:
+            pred = np.where(scores > 0.5, gold, (gold + self.rng.integers(1, classes, len(gold))) % classes)
+        return {"gold": pa.array(gold).cast(pa.string()), "pred": pa.array(pred).cast(pa.string())}
+
+    def _draw(self, strategy):
+        scenario, rng, group = self.scenario, self.rng, self.scenario.group
+        if scenario.breaks:
+            broken = rng.random(scenario.groups) < scenario.breaks * (strategy not in (BASELINE, INCUMBENT))
+            return 1.0 - broken[group]
+        if strategy not in self.means:
+            self.means[strategy] = self._mean(strategy)
+        mean = self.means[strategy] + rng.normal(0, scenario.run_noise)
+        luck = rng.normal if scenario.graded else rng.random
+        own = luck(size=len(group))
+        if scenario.shared_noise:
+            own = np.where(rng.random(len(group)) < 0.7, luck(size=scenario.groups)[group], own)
+        return np.clip(mean + 0.1 * own, 0, 1) if scenario.graded else (own < mean).astype(float)
+
+    def _mean(self, strategy):
+        scenario, mean = self.scenario, self.skill.copy()
+        if scenario.group_effects:
+            mean += self.rng.uniform(-0.2, 0.2, scenario.groups)[scenario.group]
+        if strategy in (BASELINE, INCUMBENT):
+            return mean
+        # A loss is taken in proportion, so that no chance falls below 0.
+        mean = (
+            mean + scenario.gain if scenario.gain > 0 or scenario.graded else mean * (1 + scenario.gain / 0.6)
+        )
+        first = scenario.capability == 0
+        mean[first] *= 1 - scenario.drop / mean[first].mean()
+        return (
+            mean
+            + 0.4
+            * (scenario.rare_loss - (self.rng.random(scenario.groups) < scenario.rare_loss))[scenario.group]
+        )
