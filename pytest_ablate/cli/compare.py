@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
+from pytest_ablate.cli.show import source_arguments
 from pytest_ablate.errors import InputError
 from pytest_ablate.report.model import build_report
 from pytest_ablate.report.write import add_report_arguments, publish, write_reports
@@ -143,7 +144,7 @@ def run(args: argparse.Namespace) -> int:
         scale=args.scale and tuple(args.scale),
     )
     found = read(args.source, question, vars(args))
-    report = build_report(found, judge_stored(found, question))
+    report = build_report(found, judge_stored(found, question), source=source_arguments(args))
     publish(report, json=args.json, md=args.md, html=args.html)
     return 0 if report.passed else 1
 

@@ -1,83 +1,57 @@
-"""How numbers are written, the same in every view."""
+"""How money and time are written, the same in every view."""
 
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_ablate.study.metrics import SCORE, parse_metric
 from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.verdict.figures import Unit, number, unit_of
 
-_SHARES = (SCORE, "precision", "recall", "f1", "macro_f1", "preference")
-MISSING = "n/a"
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return ""
+    size = abs(amount)
+    return "-" * (amount < 0) + "$" + (_short(size) if 0 < size < 0.1 else f"{size:,.2f}")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    factor, name = (
+        (1, "s") if not 0 < abs(seconds) < 1 else (1e3, "ms") if abs(seconds) >= 1e-3 else (1e6, "µs")
+    )
+    return _short(seconds * factor) + name
 
 
 @dataclass(frozen=True)
-class Unit:
-    """Shares are shown as percentages and their differences in points. Anything else is shown as it is."""
+class Price(Unit):
+    """Money or time."""
 
-    share: bool = False
+    write: Callable[[float], str] = dollars
 
     def value(self, value: float) -> str:
-        if math.isnan(value):
-            return MISSING
-        return f"{value:.1%}" if self.share else number(value)
-
-    def delta(self, delta: float) -> str:
-        return self.signed(delta) + "pp" * (self.share and math.isfinite(delta))
-
-    def interval(self, low: float, high: float) -> str:
-        return (
-            "unbounded"
-            if math.isinf(low) and math.isinf(high)
-            else f"{self.signed(low)} … {self.signed(high)}"
-        )
+        return self.write(value) if math.isfinite(value) else super().value(value)
 
     def signed(self, delta: float) -> str:
-        if math.isnan(delta):
-            return MISSING
-        size = round(abs(delta), 12)
-        if not self.share or math.isinf(size):
-            digits = number(size)
-        else:
-            # A bound just above zero decides a verdict, so it never rounds to 0.0.
-            digits = f"{size * 100:.1g}" if 0 < size < 0.0005 else f"{size * 100:.1f}"
-        return digits if size == 0 else ("+" if delta > 0 else "-") + digits
+        delta = round(delta, 12) + 0.0
+        return "+" * (delta > 0) + self.write(delta) if math.isfinite(delta) else super().signed(delta)
 
 
-PLAIN = Unit()
+MONEY, TIME = Price(write=dollars), Price(write=duration)
+_QUANTILE = r"(?:median|p[\d.]+)"
+_PRICES = re.compile(
+    rf"(?:{_QUANTILE}\W?_?)?(?:(?P<money>(?:judge_)?cost)|latency|seconds)\)?(?:\W?_?{_QUANTILE})?"
+)
 
 
-def unit_of(plan: StudyPlan, metric: str, *values: float) -> Unit:
-    meaning = parse_metric(metric, [metric] if metric != plan.metric and metric not in _SHARES else ())
-    in_range = all(0 <= value <= 1 for value in values if not math.isnan(value))
-    return Unit(meaning.of in _SHARES and plan.scale in (None, (0, 1)) and in_range)
+def unit_for(plan: StudyPlan, metric: str, *values: float) -> Unit:
+    found = _PRICES.fullmatch(metric)
+    return unit_of(plan, metric, *values) if not found else MONEY if found["money"] else TIME
 
 
-def number(value: float) -> str:
-    """Three significant digits, and no exponent between a millionth and a billion."""
-    size = abs(value)
-    if math.isinf(size):
-        return "∞" if value > 0 else "-∞"
-    if not 1e-6 <= size < 1e9:
-        return f"{value:.3g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
-
-
-def dollars(amount: float | None, *, signed: bool = False) -> str:
-    if amount is None or math.isnan(amount):
-        return ""
-    size = abs(amount)
-    return _sign(amount, signed) + "$" + (f"{size:,.2f}" if size >= 0.1 or size == 0 else number(size))
-
-
-def duration(seconds: float | None, *, signed: bool = False) -> str:
-    if seconds is None or math.isnan(seconds):
-        return ""
-    size = abs(seconds)
-    factor, name = (1, "s") if size >= 1 else (1e3, "ms") if size >= 1e-3 else (1e6, "µs")
-    return f"{_sign(seconds, signed)}{number(round(size * factor, 2))}{name}"
-
-
-def _sign(value: float, signed: bool) -> str:
-    return "-" if value < 0 else "+" * (signed and value > 0)
+def _short(value: float) -> str:
+    return re.sub(r"\.0*$|(\.\d*?[1-9])0+$", r"\1", number(value))

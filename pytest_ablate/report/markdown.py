@@ -50,19 +50,21 @@ def _overview(report: Report) -> str:
 
 
 def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
-    yield f"### {_title(study.name, study.verdict)}\n\n{summary.size(study)}"
+    yield f"### {_title(study.name, study.verdict)}\n\n{_text(summary.size(study))}"
     if study.result.incomplete:
         yield f"{summary.headline(study)}:\n\n" + _list(first(study.result.incomplete, 10))
+    if effects := tables.effects(study):
+        yield _table(effects)
+        if findings := summary.findings(study):
+            yield _list(first(findings, 10))
     if scores := tables.scores(study):
         yield _table(scores)
-    for explanation in summary.explanations(report, study):
+    for explanation in filter(None, summary.explanations(report, study)):
         worst = [f"worst cases: {', '.join(explanation.worst)}"] if explanation.worst else []
         title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
         yield f"**{_text(title)}**\n\n{_list([*first(explanation.reasons, 10), *worst])}"
         if explanation.command and len(explanation.command) < 500:
             yield f"<pre>{html.escape(explanation.command, quote=False)}</pre>"
-    if effects := tables.effects(study):
-        yield _table(effects)
     if lines := [*(f"Warning: {line}" for line in first(summary.warnings(study), 10)), *summary.notes(study)]:
         yield "**Notes**\n\n" + _list(lines)
 
@@ -71,9 +73,7 @@ def _details(study: StudyReport) -> Iterator[str]:
     if seeds := tables.seeds(study):
         yield _folded("Seeds", [seeds])
     for c in study.result.comparisons:
-        parts = [tables.metrics(study, c), tables.slices(study, c)]
-        if len(c.capabilities) > 1:
-            parts.insert(0, tables.capabilities(study, c))
+        parts = [tables.capabilities(study, c), tables.metrics(study, c), tables.slices(study, c)]
         if c.role == "candidate" and any(parts):
             yield _folded(f"{summary.pair_name(c)} in detail", filter(None, parts))
 
@@ -104,7 +104,7 @@ def _table(table: Table) -> str:
 
 def _list(lines: Iterable[str]) -> str:
     # A leading dash, plus or number would start a list of its own.
-    items = (re.sub(r"^(\d*)([-+.)])", r"\1\\\2", _text(" ".join(line.splitlines()))) for line in lines)
+    items = (re.sub(r"^(\d*)([-+.)])", r"\1\\\2", _text(" ".join(line.split("\n")))) for line in lines)
     return "\n".join(f"- {item}" for item in items)
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from pytest_ablate.report.figures import Unit, unit_of
-from pytest_ablate.report.text import visible
+from pytest_ablate.report.figures import unit_for
+from pytest_ablate.report.text import printable, visible
 from pytest_ablate.store.run import Run, StudyState
 from pytest_ablate.verdict.comparison import Comparison, Verdict
+from pytest_ablate.verdict.figures import Unit
 from pytest_ablate.verdict.result import StudyResult
 
 if TYPE_CHECKING:
@@ -38,14 +39,14 @@ class StudyReport:
     def verdict(self) -> Verdict | None:
         if self.result.incomplete:
             return "incomplete"
-        return _worst(comparison.verdict for comparison in self.result.comparisons)
+        return worst_verdict(comparison.verdict for comparison in self.result.comparisons)
 
     @property
     def unit(self) -> Unit:
         """The unit of the study's own metric."""
         values = [strategy.value for strategy in self.result.strategies]
         values += [value for c in self.result.comparisons for value in (c.baseline_value, c.candidate_value)]
-        return unit_of(self.result.plan, self.result.plan.metric, *values)
+        return unit_for(self.result.plan, self.result.plan.metric, *values)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Report:
     studies: tuple[StudyReport, ...]
     command: str | None = None
     """The shell command that runs the studies again. None where they did not come from pytest."""
+    source: Sequence[str] = ()
+    """The arguments with which `ablate show` reads a table or a log."""
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -62,7 +65,7 @@ class Report:
     @property
     def verdict(self) -> Verdict | None:
         """The worst verdict. None where everything is complete and nothing is gated."""
-        return _worst(study.verdict for study in self.studies)
+        return worst_verdict(study.verdict for study in self.studies)
 
     @property
     def passed(self) -> bool:
@@ -70,21 +73,32 @@ class Report:
 
     def look_at(self, case_id: str) -> str | None:
         """The shell command that shows one case, where there is one that can be pasted."""
+        # Set apart by a space alone, such an id would be read as an option or as a file of arguments.
+        is_odd = case_id.startswith(("-", "@"))
+        source = [_near(self.run.folder)] if self.run.folder else self.source
         if self.command:
-            start = f"{self.command} --ablate-case"
-        elif self.run.folder:
-            start = f"ablate show {shlex.quote(str(self.run.folder))} --case"
+            command = f"{self.command} --ablate-case{'=' if is_odd else ' '}{shlex.quote(case_id)}"
+        elif source:
+            command = shlex.join(["ablate", "show", *source, *["--"] * is_odd, case_id])
         else:
             return None
-        # Set apart by a space, such an id would be read as an option or as a file of arguments.
-        command = start + ("=" if case_id.startswith(("-", "@")) else " ") + shlex.quote(case_id)
-        return command if visible(command) == command else None
+        return command if printable(visible(command)) == command else None
 
 
 def build_report(
-    run: Run, results: Sequence[StudyResult], *, ledger: Path | None = None, command: str | None = None
+    run: Run,
+    results: Sequence[StudyResult],
+    *,
+    ledger: Path | None = None,
+    command: str | None = None,
+    source: Sequence[str] = (),
 ) -> Report:
-    return Report(run, tuple(_study(run, result, ledger) for result in results), command)
+    return Report(run, tuple(_study(run, result, ledger) for result in results), command, source)
+
+
+def _near(path: Path) -> str:
+    """Relative where it can be, since a report is read on other machines."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
@@ -93,7 +107,7 @@ def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
         return StudyReport(result, state)
     from pytest_ablate.ledger.history import history
 
-    past = history(ledger, result.plan.name)
+    past = history(ledger, result.plan.name, run)
     drift = {}
     # Part of a capability's cases cannot be set beside all of them.
     if past and past.metric == result.plan.metric and not result.incomplete:
@@ -105,5 +119,5 @@ def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
     return StudyReport(result, state, past, drift)
 
 
-def _worst(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     return min(filter(None, verdicts), key=get_args(Verdict).index, default=None)

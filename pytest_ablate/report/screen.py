@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.cells import cell_len
 
 from pytest_ablate.report.tables import Table, trimmed
-from pytest_ablate.report.text import visible
+from pytest_ablate.report.text import printable, visible
 
 _STYLES = {"good": "1;32", "bad": "1;31", "doubt": "1;33", "bold": "1", "dim": "2"}
 
@@ -24,6 +24,7 @@ class Screen:
         return "\n".join(self.lines)
 
     def paint(self, text: str, style: str) -> str:
+        text = printable(text)
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and text and style in _STYLES else text
 
     def gap(self) -> None:

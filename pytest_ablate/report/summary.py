@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 from pytest_ablate.report.figures import dollars
@@ -22,12 +23,16 @@ class Explanation:
     worst: tuple[str, ...]
     command: str | None
 
+    def __bool__(self) -> bool:
+        return bool(self.reasons or self.worst)
+
 
 def size(study: StudyReport) -> str:
-    """Such as "3,080 cases in 412 groups, 3 seeds"."""
+    """Such as "3,080 cases in 412 groups, 3 seeds; gate v2"."""
     counts, plan = study.result.counts, study.result.plan
     groups = f" in {count(counts.groups, 'group')}" if counts.groups not in (0, counts.cases) else ""
-    return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}"
+    gates = f"; gate {', '.join(study.gates)}" if study.gates else ""
+    return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}{gates}"
 
 
 def headline(study: StudyReport) -> str:
@@ -35,6 +40,11 @@ def headline(study: StudyReport) -> str:
     gated = [c for c in study.result.comparisons if c.verdict]
     if study.verdict == "incomplete":
         return "The study was not really run, so no gate can pass"
+    if not gated and study.result.effects:
+        found = Counter(effect.finding for effect in study.result.effects)
+        noun = "component" if study.result.effects[0].kind == "component" else "effect"
+        parts = (f"{n} {word.removesuffix('s') if n > 1 else word}" for word, n in found.most_common())
+        return f"{count(found.total(), noun)}: {', '.join(parts)}"
     if not gated:
         return "These results are reported, not judged"
     if len(gated) > 1:
@@ -72,6 +82,18 @@ def explanations(report: Report, study: StudyReport) -> list[Explanation]:
     return found
 
 
+def change(study: StudyReport, c: Comparison) -> str:
+    """Such as "61.2% → 78.4%, +17.2pp (+13.9 … +20.6)"."""
+    unit = study.unit
+    before, after = unit.value(c.baseline_value), unit.value(c.candidate_value)
+    return f"{before} → {after}, {unit.delta(c.delta)} ({unit.interval(c.low, c.high)})"
+
+
+def findings(study: StudyReport) -> list[str]:
+    """What backs each finding that the table of effects does not explain by itself."""
+    return [f"{e.name}: {e.detail}" for e in study.result.effects if e.finding not in ("helps", "hurts")]
+
+
 def warnings(study: StudyReport) -> list[str]:
     """What suggests that the study did not measure what it was meant to."""
     return [flag.message for flag in study.result.flags]
@@ -101,7 +123,7 @@ def _effort(study: StudyReport) -> str | None:
     }
     capabilities = count(len(topped_up), "capability", "capabilities")
     saved_share = counts.saved_trials / max(1, counts.saved_trials + counts.trials)
-    judges = f" ({dollars(counts.judge_cost)} of it on judges)" if counts.judge_cost else ""
+    spent = f"{dollars(counts.spent)} spent" + " with the retries" * bool(counts.retries and counts.spent)
     parts = [
         (counts.top_up_trials, f"{counts.top_up_trials:,} of them top-ups for {capabilities}"),
         (counts.saved_trials, f"{counts.saved_trials:,} saved by stopping early ({saved_share:.0%})"),
@@ -109,7 +131,8 @@ def _effort(study: StudyReport) -> str | None:
         (counts.errors, count(counts.errors, "error")),
         (counts.zeroed, f"{count(counts.zeroed, 'error')} scored 0"),
         (counts.retries, count(counts.retries, "retry", "retries")),
-        (counts.spent, f"{dollars(counts.spent)} spent{judges}"),
+        (counts.spent, spent),
+        (counts.judge_cost, f"{dollars(counts.judge_cost)} in judges' calls"),
     ]
     shown = [text for figure, text in parts if figure]
     return ", ".join([count(counts.trials, "trial"), *shown]) if shown else None

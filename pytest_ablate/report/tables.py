@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_ablate.report.figures import MISSING, PLAIN, Unit, dollars, duration, unit_of
+from pytest_ablate.report.figures import MONEY, TIME, dollars, duration, unit_for
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.report.summary import outcome
 from pytest_ablate.verdict.comparison import Capability, Comparison
+from pytest_ablate.verdict.figures import MISSING, PLAIN, Unit
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str | None, Tone] = {
@@ -19,6 +21,9 @@ TONES: dict[str | None, Tone] = {
     **dict.fromkeys(["inconclusive", "churns", "dormant", "bypassed"], "doubt"),
 }
 INTERVAL = "95% interval"
+FEW_SLICES = 12
+_JITTER = 1e-4
+"""Seconds. Two arms that do the same work differ by about this much."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,14 @@ def scores(study: StudyReport) -> Table:
         if s.name not in compared
     ]
     versus = f"vs {result.comparisons[0].baseline}" if is_named else "delta"
-    header = ("strategy", metric_name(study), versus, INTERVAL, "won/lost", "verdict")
+    header = (
+        "strategy",
+        metric_name(study),
+        versus,
+        INTERVAL,
+        "won/lost",
+        "verdict" if study.verdict else "role",
+    )
     return Table(header, tuple(rows), unit, worded=True)
 
 
@@ -75,32 +87,38 @@ def effects(study: StudyReport) -> Table:
     rows = tuple(
         Row(
             (
-                effect.name,
-                *_difference(unit, effect.effect, effect.low, effect.high),
-                duration(effect.seconds, signed=True),
-                dollars(effect.cost, signed=True),
-                effect.finding,
+                e.name,
+                *_difference(unit, e.effect, e.low, e.high),
+                f"{e.wins}/{e.losses}",
+                "" if e.seconds is None else "~0" if abs(e.seconds) < _JITTER else TIME.delta(e.seconds),
+                "" if e.cost is None else MONEY.delta(e.cost),
+                e.finding,
             ),
-            tone_of(effect.finding),
-            (effect.effect, effect.low, effect.high),
+            tone_of(e.finding),
+            (e.effect, e.low, e.high),
         )
-        for effect in study.result.effects
+        for e in study.result.effects
     )
-    return Table(("component", "effect", INTERVAL, "time", "cost", "finding"), rows, unit, worded=True)
+    return Table(
+        ("component", "effect", INTERVAL, "won/lost", "time", "cost", "finding"), rows, unit, worded=True
+    )
 
 
-def metrics(study: StudyReport, comparison: Comparison, *, gated_only: bool = False) -> Table:
-    """The same comparison on the other metrics, and the figures to read beside any of them."""
+def metrics(
+    study: StudyReport, comparison: Comparison, wanted: Callable[[Comparison], bool] | None = None
+) -> Table:
+    """The same comparison on the gated metrics and the `wanted` ones, and the figures to read beside any."""
     plan = study.result.plan
-    gated = {gate.metric for gate in plan.gates}
+    gated = {comparison.metric, *(gate.metric for gate in plan.gates)}
+    named = {comparison.metric: comparison, **comparison.metrics}
     rows = []
-    for name, c in {comparison.metric: comparison, **comparison.metrics}.items():
-        if gated_only and name not in gated and c is not comparison:
+    for name, c in sorted(named.items(), key=lambda item: item[0] not in gated):
+        if wanted and name not in gated and not wanted(c):
             continue
-        unit = unit_of(plan, name, c.baseline_value, c.candidate_value)
+        unit = unit_for(plan, name, c.baseline_value, c.candidate_value)
         if c is not comparison:
             values = (unit.value(c.baseline_value), unit.value(c.candidate_value))
-            label = name + (f" ({c.cases:,} cases)" if c.unpaired else "")
+            label = name + (f" ({c.cases:,} cases)" if c.unpaired and c.cases else "")
             rows.append(Row((label, *values, *_difference(unit, c.delta, c.low, c.high))))
         if c.aside:
             values = (unit.value(c.aside.baseline_value), unit.value(c.aside.candidate_value))
@@ -109,7 +127,10 @@ def metrics(study: StudyReport, comparison: Comparison, *, gated_only: bool = Fa
 
 
 def slices(study: StudyReport, comparison: Comparison) -> Table:
-    unit = study.unit
+    """In their own order where they are few. Otherwise worst first, since views cut a long table."""
+    unit, parts = study.unit, list(comparison.slices)
+    if len(parts) > FEW_SLICES:
+        parts.sort(key=lambda part: _gain(comparison, part.delta))
     rows = tuple(
         Row(
             (
@@ -121,35 +142,32 @@ def slices(study: StudyReport, comparison: Comparison) -> Table:
             ),
             span=(part.delta, part.low, part.high),
         )
-        for part in comparison.slices
+        for part in parts
     )
     return Table(("slice", "cases", *_arms(comparison), "delta", INTERVAL), rows, unit)
 
 
 def worst_first(comparison: Comparison) -> list[Capability]:
     """Capabilities in breach, then the rest, each from the largest loss to the largest gain."""
-    sign = -1 if comparison.lower_is_better else 1
-    return sorted(
-        comparison.capabilities, key=lambda c: (not c.breach, 0 if math.isnan(c.delta) else sign * c.delta)
-    )
+    return sorted(comparison.capabilities, key=lambda c: (not c.breach, _gain(comparison, c.delta)))
 
 
 def capabilities(study: StudyReport, comparison: Comparison) -> Table:
+    """It is empty where one capability would only repeat the overall score."""
     ordered = worst_first(comparison)
-    unit = capability_unit(study, comparison)
+    if len(ordered) == 1 and not (ordered[0].breach and comparison.verdict):
+        ordered = []
+    values = (value for c in ordered for value in (c.baseline_value, c.candidate_value))
+    unit = unit_for(study.result.plan, comparison.metric, *values)
+    topped_up = any(c.seeds > len(study.result.plan.seeds) for c in ordered)
     rows = []
     for c in ordered:
         floor = "" if c.floor is None else unit.value(c.floor)
         figures = (unit.value(c.baseline_value), unit.value(c.candidate_value), unit.delta(c.delta), floor)
         state, tone = _state(c)
-        rows.append(Row((c.name, f"{c.cases:,}", *figures, state), tone))
-    header = ("capability", "cases", *_arms(comparison), "delta", "floor", "status")
+        rows.append(Row((c.name, f"{c.cases:,}", str(c.seeds) * topped_up, *figures, state), tone))
+    header = ("capability", "cases", "seeds", *_arms(comparison), "delta", "floor", "status")
     return Table(header, tuple(rows), unit, worded=True)
-
-
-def capability_unit(study: StudyReport, comparison: Comparison) -> Unit:
-    values = (value for c in comparison.capabilities for value in (c.baseline_value, c.candidate_value))
-    return unit_of(study.result.plan, comparison.metric, *values)
 
 
 def seeds(study: StudyReport) -> Table:
@@ -176,7 +194,7 @@ def history(study: StudyReport) -> Table:
     """The ledger's receipts, newest first."""
     entries = study.history.entries if study.history else ()
     metric = study.history.metric if study.history else study.result.plan.metric
-    unit = unit_of(study.result.plan, metric, *(entry.value for entry in entries))
+    unit = unit_for(study.result.plan, metric, *(entry.value for entry in entries))
     rows = tuple(
         Row(
             (
@@ -221,6 +239,10 @@ def trimmed(table: Table) -> Table:
 
 def _difference(unit: Unit, delta: float, low: float, high: float) -> tuple[str, str]:
     return (MISSING, "") if math.isnan(delta) else (unit.delta(delta), unit.interval(low, high))
+
+
+def _gain(comparison: Comparison, delta: float) -> float:
+    return 0 if math.isnan(delta) else -delta if comparison.lower_is_better else delta
 
 
 def _arms(comparison: Comparison) -> tuple[str, str]:

@@ -13,9 +13,12 @@ from pytest_ablate.report.screen import Screen
 from pytest_ablate.report.tables import Table, tone_of
 from pytest_ablate.report.text import clip, count, first
 from pytest_ablate.store.run import Run
+from pytest_ablate.study.trial import is_counter
+from pytest_ablate.verdict.comparison import Comparison
 
 MAX_ROWS = 12
 """Of a table that only describes, such as slices."""
+MAX_ARMS = 40
 
 
 def render(report: Report, *, width: int, colour: bool) -> str:
@@ -35,26 +38,28 @@ def render(report: Report, *, width: int, colour: bool) -> str:
 def _study(screen: Screen, report: Report, study: StudyReport) -> None:
     result = study.result
     screen.say(f"{study.name}: {summary.size(study)}", "bold")
+    if effects := tables.effects(study):
+        _some(screen, effects, MAX_ARMS)
+        for finding in first(summary.findings(study), MAX_ROWS):
+            screen.say(finding, indent=2)
+        screen.gap()
     if scores := tables.scores(study):
-        screen.table(scores)
+        # A verdict is never cut. A large grid's arms are, since its effects say more.
+        _some(screen, scores, len(scores.rows) if study.gates else MAX_ARMS)
     if result.incomplete:
         screen.say(f"INCOMPLETE. {summary.headline(study)}:", "bad")
         for reason in first(result.incomplete, 5):
             _reason(screen, reason)
-    explanations = summary.explanations(report, study)
+    explanations = list(filter(None, summary.explanations(report, study)))
     is_alone = len(result.comparisons) == 1
-    for explanation in explanations:
+    for explanation in explanations[:MAX_ROWS]:
         if not is_alone:
             screen.gap()
             title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
             screen.say(title, tone_of(explanation.comparison.verdict))
         _explain(screen, explanation, reasons=5 if len(explanations) <= 2 else 3)
-    if effects := tables.effects(study):
-        screen.gap()
-        screen.table(effects)
-        for effect in result.effects:
-            if effect.finding not in ("helps", "hurts"):
-                screen.say(f"{effect.name}: {effect.detail}", indent=2)
+    if len(explanations) > MAX_ROWS:
+        screen.say(f"… and the reasons of {len(explanations) - MAX_ROWS:,} more in the JSON report", "dim")
     _details(screen, study)
     warnings, notes = summary.warnings(study), summary.notes(study)
     if warnings or notes:
@@ -66,7 +71,7 @@ def _study(screen: Screen, report: Report, study: StudyReport) -> None:
 
 
 def _reason(screen: Screen, reason: str) -> None:
-    for line in first(reason.splitlines(), 6):
+    for line in first(reason.split("\n"), 6):
         screen.say(clip(line, 1000), indent=2)
 
 
@@ -86,24 +91,32 @@ def _explain(screen: Screen, explanation: summary.Explanation, *, reasons: int) 
 
 
 def _details(screen: Screen, study: StudyReport) -> None:
-    """Seeds, then other metrics and slices: all of them for one candidate, the gated ones for several."""
+    """Seeds, then other metrics and slices: all of them for one candidate, and the gated ones for a few."""
     if seeds := tables.seeds(study):
         screen.gap()
-        screen.table(seeds)
+        _some(screen, seeds, MAX_ROWS)
     candidates = [c for c in study.result.comparisons if c.role == "candidate"]
-    for comparison in candidates:
-        metrics = tables.metrics(study, comparison, gated_only=len(candidates) > 1)
+    is_alone = len(candidates) == 1
+    for comparison in candidates if len(candidates) <= 4 else ():
+        metrics = tables.metrics(study, comparison, lambda other: is_alone and _is_news(other))
         for table in filter(None, [metrics, tables.slices(study, comparison)]):
             screen.gap()
-            if comparison.candidate not in table.header and len(candidates) > 1:
+            if comparison.candidate not in table.header and not is_alone:
                 screen.say(summary.pair_name(comparison))
-            _some(screen, table)
+            _some(screen, table, MAX_ROWS)
 
 
-def _some(screen: Screen, table: Table) -> None:
-    screen.table(dataclasses.replace(table, rows=table.rows[:MAX_ROWS]))
-    if len(table.rows) > MAX_ROWS:
-        screen.say(f"… and {len(table.rows) - MAX_ROWS:,} more in the JSON report", "dim")
+def _is_news(other: Comparison) -> bool:
+    """Whether an ungated metric earns a line. The judges' bill is summed up in the notes."""
+    if other.metric.startswith("judge_"):
+        return not is_counter(other.metric)
+    return bool(other.wins or other.losses)
+
+
+def _some(screen: Screen, table: Table, limit: int) -> None:
+    screen.table(dataclasses.replace(table, rows=table.rows[:limit]))
+    if len(table.rows) > limit:
+        screen.say(f"… and {len(table.rows) - limit:,} more in the JSON report", "dim")
 
 
 def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
@@ -134,7 +147,10 @@ def _trials(screen: Screen, trials: list[evidence.Trial]) -> None:
     trial = trials[0]
     facts = [] if trial.score is None else [f"score {trial.score:g}"]
     facts += [trial.status] * (trial.status != "ok")
-    facts += [f"{name} {dollars(v) if name == 'cost' else f'{v:g}'}" for name, v in trial.metrics.items()]
+    facts += [
+        f"{name} {dollars(v) if name in ('cost', 'judge_cost') else f'{v:g}'}"
+        for name, v in trial.metrics.items()
+    ]
     if times := [t.seconds for t in trials if t.seconds is not None]:
         facts.append(duration(sum(times) / len(times)))
     if retries := sum(t.attempts - 1 for t in trials):

@@ -5,8 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from pytest_ablate.verdict.figures import count as count
+
 # Control characters drive terminals, direction overrides reorder text, and surrogates cannot be saved.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+# What a CI log reads as a command: "::error::" at the start of a line, and "##[error]" anywhere.
+_LOG_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|#(?=#(?:vso)?\[)", re.M)
 
 
 def visible(text: str, *, keep: str = "") -> str:
@@ -15,16 +20,14 @@ def visible(text: str, *, keep: str = "") -> str:
 
 
 def printable(text: str) -> str:
-    """`visible`, for a message that has lines of its own."""
-    return visible(text, keep="\n\t")
+    """`visible`, for lines on their way to a terminal or a CI log."""
+    return _LOG_COMMAND.sub(
+        lambda found: f"{found[1] or ''}\\x{ord(found[0][-1]):x}", visible(text, keep="\n\t")
+    )
 
 
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def first(lines: Sequence[str], limit: int) -> tuple[str, ...]:

@@ -91,8 +91,8 @@ def _entry(change: _Change, comparison: Comparison, case: Case) -> dict[str, Any
         "id": _text(case.id, 300),
         "task": _text(case.task, 300),
         "capability": _text(case.capability, 300),
-        "values": [float(f"{value:.4g}") for value in (change.baseline, change.candidate)],
-        "gain": float(f"{change.gain:.4g}"),
+        "values": [float(f"{value:.3g}") for value in (change.baseline, change.candidate)],
+        "gain": float(f"{change.gain:.3g}"),
         "fields": [[_text(k, 60), _text(v, MAX_TEXT // 2)] for k, v in fields.items() if v != case.id],
         "seeds": [trial and str(trial.seed) for trial in shown],
         "scores": [
@@ -116,7 +116,8 @@ def _excerpts(outputs: list[str | None]) -> list[str | None]:
     """Long outputs are cut to the part around their first difference."""
     start = 0
     if max(len(text or "") for text in outputs) > MAX_TEXT:
-        start = max(0, len(os.path.commonprefix([text or "" for text in outputs])) - MAX_TEXT // 4)
+        shared = os.path.commonprefix([text or "" for text in outputs])  # noqa: RUF071, these are no paths
+        start = max(0, len(shared) - MAX_TEXT // 4)
     return [None if text is None else _text("…" * (start > 0) + text[start:], MAX_TEXT) for text in outputs]
 
 

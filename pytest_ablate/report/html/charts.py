@@ -1,4 +1,4 @@
-"""Where each mark of a chart goes, in percent of its box, so that charts fit any width and text keeps its size."""
+"""Where each mark of a chart goes, in percent of its box: charts fit any width, and text keeps its size."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_ablate.report.figures import Unit
 from pytest_ablate.report.tables import Table
 from pytest_ablate.verdict.comparison import Capability
+from pytest_ablate.verdict.figures import Unit
 
 MARGIN = 6.0
 MAX_LABELS = 12

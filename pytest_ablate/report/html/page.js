@@ -1,6 +1,6 @@
 "use strict";
 
-const PAGE = 20;
+const PAGE = 12;
 
 // Users' text only ever enters the page as text nodes, through here.
 function element(tag, className, ...children) {
@@ -70,7 +70,7 @@ function row(change, names) {
     element("th", "", toggle),
     element("td", "", change.capability),
     ...change.values.map((value) => element("td", "", String(value))),
-    element("td", "", `${lost ? "▼ lost" : "▲ won"} ${Math.abs(change.gain)}`),
+    element("td", "", `${lost ? "▼ lost" : "▲ won"} by ${Math.abs(change.gain)}`),
   );
   line.firstChild.scope = "row";
   toggle.setAttribute("aria-expanded", false);
@@ -98,10 +98,11 @@ function browse(section) {
     shown += rows.length;
     status.textContent = found.length ? `${shown.toLocaleString("en")} of ${found.length.toLocaleString("en")} shown` : "No case matches";
     more.hidden = shown === found.length;
-    return rows[0]?.querySelector("button");
+    return rows.map((line) => line.querySelector("button"));
   }
 
-  function filter() {
+  // Opens the case of this id if it is on the first page, and otherwise the first.
+  function filter(id) {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const text = (c) => (c.text ??= [c.id, c.capability, c.task, ...c.fields.map(([, value]) => value), ...c.outputs].join("\n").toLowerCase());
     found = cases.filter(
@@ -109,11 +110,23 @@ function browse(section) {
     );
     shown = 0;
     body.replaceChildren();
-    extend()?.click();
+    const toggles = extend();
+    const toggle = toggles[found.findIndex((c) => c.id === id)] ?? toggles[0];
+    toggle?.click();
+    return toggle;
   }
 
-  for (const control of [search, pair, side]) control.addEventListener("input", filter);
-  more.addEventListener("click", () => extend().focus());
+  for (const control of [search, pair, side]) control.addEventListener("input", () => filter());
+  for (const link of document.querySelectorAll(`a[href="#${section.id}"]`))
+    link.addEventListener("click", (event) => {
+      if (![...pair.options].some((option) => option.value === link.dataset.pair)) return;
+      event.preventDefault();
+      [search.value, side.value, pair.value] = ["", "0", link.dataset.pair];
+      const toggle = filter(link.dataset.case);
+      section.scrollIntoView();
+      toggle?.focus();
+    });
+  more.addEventListener("click", () => extend()[0].focus());
   filter();
 }
 

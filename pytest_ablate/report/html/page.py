@@ -15,6 +15,7 @@ from pytest_ablate.report.html.changes import MAX_TEXT, changed_cases
 from pytest_ablate.report.html.sections import Figure
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.text import clip, count, first, visible
+from pytest_ablate.verdict.comparison import Comparison
 
 CASE_BYTES = 6_000_000
 """For the changed cases of all studies. With the limits on rows, it keeps the page under 10 MB."""
@@ -51,14 +52,12 @@ def render(report: Report) -> str:
 
 
 def _study(report: Report, study: StudyReport) -> dict[str, Any]:
-    # What stops the merge comes first, so that it is neither folded away nor left out.
-    paired = (c for c in study.result.comparisons if c.cases)
-    ordered = sorted(paired, key=lambda c: (c.role != "candidate", c.verdict in (None, "pass")))
+    ordered = sorted((c for c in study.result.comparisons if c.cases or c.metrics), key=_urgency)
     detailed = ordered[:MAX_DETAILED]
     titled = [(c, summary.pair_name(c)) for c in detailed]
     return {
         "report": study,
-        "explanations": summary.explanations(report, study),
+        "explanations": sorted(summary.explanations(report, study), key=lambda e: _urgency(e.comparison)),
         "metric": tables.metric_name(study),
         "scores": sections.forest(tables.scores(study)),
         "effects": sections.forest(tables.effects(study)),
@@ -72,11 +71,16 @@ def _study(report: Report, study: StudyReport) -> dict[str, Any]:
         "prices": Figure(tables.trimmed(tables.prices(study))),
         "history": Figure(tables.trimmed(tables.history(study))),
         "history_chart": sections.history(study),
-        "drift": [Figure(table, title=name) for name in study.drift if (table := tables.drift(study, name))],
+        "drift": [Figure(tables.drift(study, name), title=name) for name in list(study.drift)[:MAX_DETAILED]],
         "detailed": detailed,
         "not_detailed": len(ordered) - len(detailed),
         "changes": changed_cases(report.run, detailed, CASE_BYTES // len(report.studies)),
     }
+
+
+def _urgency(comparison: Comparison) -> tuple[bool, bool]:
+    """What stops the merge comes first, so that it is neither folded away nor left out."""
+    return comparison.role != "candidate", comparison.verdict in (None, "pass")
 
 
 def _hash(source: str) -> str:

@@ -1,0 +1,41 @@
+"""Write the report of a stored run. With no path named, it is report.html in the run's folder."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.report.model import build_report
+from pytest_ablate.report.stored import stored_results
+from pytest_ablate.report.text import printable
+from pytest_ablate.report.write import add_report_arguments, publish
+from pytest_ablate.settings import current_settings
+from pytest_ablate.store.runs import open_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "run",
+        nargs="?",
+        type=Path,
+        metavar="RUN",
+        help="a run's folder or a folder of shards (default: the newest run)",
+    )
+    add_report_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = current_settings()
+    path = args.run or settings.dir
+    if path.is_file() and path.name != "manifest.json":
+        raise InputError(
+            f"{path} is a file, not a run's folder. For a table or a log, use `ablate compare --html`."
+        )
+    found = open_run(path)
+    report = build_report(found, stored_results(found), ledger=settings.ledger)
+    html = args.html if args.json or args.md or args.html else (found.folder or path) / "report.html"
+    publish(report, json=args.json, md=args.md, html=html)
+    if html != args.html:
+        print(printable(f"wrote {html}"))
+    return 0 if report.passed else 1
