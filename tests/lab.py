@@ -65,7 +65,7 @@ class Running:
         self.process, self._log, self._report = process, log, report
 
     def wait(self):
-        self.process.join(120)
+        self.process.join(90)
         if self.process.is_alive():
             os.killpg(self.process.pid, 9)
             pytest.fail(f"the session hangs:\n{self._log.read_text()}")

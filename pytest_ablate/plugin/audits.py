@@ -17,6 +17,7 @@ from pytest_ablate.report.text import visible
 from pytest_ablate.session.options import Options
 from pytest_ablate.study.audits import Audit
 from pytest_ablate.study.blocks import Block
+from pytest_ablate.study.gates import MAX_DROP
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def audit_items(
                 probe = ProbeItem.variant_of(base, "audit-scorer", planned)
                 probe.task, probe.options = task, options
                 yield probe
-        elif first and (check != "size" or _max_drop(planned)):
+        elif first:
             item = (ScoresItem if check == "scores" else CasesItem).beside(
                 base, "audit", f"{planned.name}-{check}", planned
             )
@@ -135,5 +136,7 @@ class _ProbeLines:
 
 
 def _max_drop(planned: PlannedStudy) -> float:
-    """The largest drop in a capability that a gate allows, or 0 if none guards capabilities."""
-    return max((gate.max_drop for gate in planned.plan.gates if gate.guards_capabilities), default=0.0)
+    """The largest drop in a capability that the gate allows, or that the default gate would."""
+    return (
+        max((gate.max_drop for gate in planned.plan.gates if gate.guards_capabilities), default=0) or MAX_DROP
+    )

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import signal
-import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 
 import pytest
 
 from pytest_ablate.plugin.collection import Collection, turn
+from pytest_ablate.plugin.endings import ending_in_order
 from pytest_ablate.plugin.gates import SESSION, ClosingItem, PromoteItem
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.progress import Progress
@@ -34,6 +31,7 @@ class Controller:
         self._closed: set[str] = set()
         """The studies that have had all their trials, whatever happens to the session now."""
         self._pause: pytest.Item | None = None
+        self._red = False
         config.pluginmanager.register(self._summary, "ablate-summary")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -62,7 +60,7 @@ class Controller:
             self.run = run = self._open([item.block for item in trials])
         try:
             with (
-                _sigterm_as_interrupt(),
+                ending_in_order(),
                 self._progress.showing(run.desk, sum(i.block.size() for i in trials)),
             ):
                 self.opened()
@@ -74,9 +72,16 @@ class Controller:
                 run.fault(name, _cut_short(error))
             raise
         finally:
-            if not self._summary.conclude(run, closing) and not session.testsfailed:
-                session.testsfailed = 1
+            self._red = not self._summary.conclude(run, closing)
         return True
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """The last word, after `pytest.exit` or a plugin has had its say on the status."""
+        if self._red and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        elif self.run and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode(self._red)  # a shard that was dealt no case
 
     def opened(self) -> None:
         """The run is open, and trials may start."""
@@ -155,26 +160,3 @@ class _Pause(pytest.Item):
 def _cut_short(error: BaseException) -> str:
     what = "was interrupted" if isinstance(error, KeyboardInterrupt) else f"ended early ({error!s:.200})"
     return f"the session {what}. Finish the run with --ablate-resume."
-
-
-@contextlib.contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    """CI cancels a job with SIGTERM. Ending as on Ctrl-C seals the run and writes the reports."""
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    )
-    pid = os.getpid()
-
-    def interrupt(number: int, frame: object) -> None:
-        if os.getpid() != pid:  # a task's forked child, which its pool is terminating
-            os._exit(128 + number)
-        raise KeyboardInterrupt("SIGTERM")
-
-    if ours:
-        signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        if ours:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -92,6 +92,8 @@ class Summary:
             name = result.plan.name
             if name in gated or name not in self._collection.narrowed:
                 green &= result.passed or session.excused(name)
+            elif self._options.cases:
+                self._say(*(f"{name}: {why}" for why in [session.desk.faults.get(name)] if why))
             elif result.plan.gates or result.plan.custom_gates:
                 self._say(f"{name}: not judged, because its gates were not selected.")
             green &= name not in session.desk.faults
@@ -140,7 +142,8 @@ class Summary:
         if run.folder and not self._options.cases:
             here = self._config.invocation_params.dir
             place = Path(os.path.relpath(run.folder, here)) if run.folder.is_relative_to(here) else run.folder
-            self._say(f"stored in {place}")
+            finish = "" if run.manifest.finished else "; --ablate-resume runs what is missing or in error"
+            self._say(f"stored in {place}{finish}")
 
     def _say(self, *lines: str) -> None:
         self._text += map(visible, lines)

@@ -20,6 +20,7 @@ from pytest_ablate.runner.engine import Runner
 from pytest_ablate.runner.job import Desk, Failure, Job, Meaning
 from pytest_ablate.runner.records import NoScoreError
 from pytest_ablate.session.options import Options
+from pytest_ablate.store.redact import redact
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.code import why_none_is_no_score
 from pytest_ablate.study.planning import PlannedStudy
@@ -78,6 +79,8 @@ class Bench:
         report = yield
         if isinstance(item, TrialItem) and call.when == "setup" and call.excinfo:
             self.runner.refuse(item.block, call.excinfo.value, skipped=report.skipped)
+        if isinstance(item, StudyItem):
+            _redact(report)
         return report
 
     @pytest.hookimpl(trylast=True)
@@ -167,6 +170,13 @@ def function_fixtures(item: pytest.Function) -> list[str]:
         and definitions[name][-1].scope == "function"
         and definitions[name][-1].func.__name__ != "get_direct_param_fixture_func"
     ]
+
+
+def _redact(report: pytest.TestReport) -> None:
+    """Tracebacks and captured output end up in JUnit files, which CI keeps."""
+    report.sections = [(title, redact(text)) for title, text in report.sections]
+    if report.failed and (clean := redact(text := str(report.longrepr))) != text:
+        report.longrepr = clean
 
 
 def _hands_over(item: TrialItem) -> bool:

@@ -45,20 +45,6 @@ async def call_async(function: Callable[..., Any], arguments: dict[str, Any], tr
         return None, error, time.perf_counter() - start
 
 
-async def within(timeout: float, attempt: asyncio.Future[Outcome]) -> Outcome:
-    """Unlike `asyncio.wait_for`, this does not wait for an attempt that ignores its cancellation."""
-    import asyncio
-
-    try:
-        await asyncio.wait([attempt], timeout=timeout)
-    finally:
-        attempt.cancel()
-    finished = attempt.done() and not attempt.cancelled()
-    if finished and attempt.result()[2] <= timeout:
-        return attempt.result()
-    return None, TimeoutError(f"the trial timed out after {timeout:g} s"), timeout
-
-
 class Threads:
     """Reusable daemon threads. A stock executor would keep the process alive for a stuck one."""
 

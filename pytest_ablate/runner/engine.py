@@ -170,9 +170,7 @@ class Runner:
                 if job.block.task.task.is_async
                 else self._threads.call(self._window.loop, function, arguments, trial)
             )
-            outcome = await (
-                calls.within(job.timeout, asyncio.ensure_future(attempt)) if job.timeout else attempt
-            )
+            outcome = await (self._window.within(job.timeout, attempt) if job.timeout else attempt)
             if (pause := self._settle(job, index, trial, arms, outcome)) is None:
                 return
             await asyncio.sleep(pause)

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     import asyncio
 
+    from pytest_ablate.runner.calls import Outcome
+    from pytest_ablate.runner.watchdog import Watchdog
+
 T = TypeVar("T")
 
 
@@ -18,6 +21,7 @@ class Window:
     def __init__(self) -> None:
         self._flying: set[asyncio.Task[None]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._watchdog: Watchdog | None = None
         self._waiting = False
         self._crash: BaseException | None = None
 
@@ -52,6 +56,24 @@ class Window:
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         return self.loop.run_until_complete(awaitable)
 
+    async def within(self, timeout: float, awaitable: Awaitable[Outcome]) -> Outcome:
+        """Unlike `asyncio.wait_for`, this does not wait for an attempt that ignores its cancellation."""
+        import asyncio
+
+        if self._watchdog is None:
+            from pytest_ablate.runner.watchdog import Watchdog
+
+            self._watchdog = Watchdog(self.loop)
+        attempt = asyncio.ensure_future(awaitable)
+        self._watchdog.watch(attempt, timeout)
+        try:
+            await asyncio.wait([attempt], timeout=timeout)
+        finally:
+            attempt.cancel()
+        if attempt.done() and not attempt.cancelled() and attempt.result()[2] <= timeout:
+            return attempt.result()
+        return None, TimeoutError(f"the trial timed out after {timeout:g} s"), timeout
+
     def abandon(self) -> None:
         """Give up on the trials in flight, as on Ctrl-C. They stay missing."""
         for task in self._flying:
@@ -67,6 +89,8 @@ class Window:
             for task in leftovers:
                 task.cancel()
             self.wait_for(asyncio.wait(leftovers, timeout=1))
+        if self._watchdog:
+            self._watchdog.close()
         self._loop.close()
         self._loop = None
 

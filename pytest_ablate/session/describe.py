@@ -15,6 +15,7 @@ from pytest_ablate.ledger.frozen import Declared
 from pytest_ablate.project import Project
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import CASES, Manifest
+from pytest_ablate.study.content import canonical
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask
 from pytest_ablate.study.splits import Split
 
@@ -57,7 +58,7 @@ def _task_cases(study: str, task: PlannedTask) -> pa.Table:
     cases, count = task.cases, len(task.cases)
     fields = [text if len(text) <= _LARGEST_FIELDS else _shortened(text) for text in cases.contents]
     if redact.finds(b"".join(fields).decode()):
-        fields = [orjson.dumps(redact.within(orjson.loads(text))) for text in fields]
+        fields = [canonical(redact.within(orjson.loads(text))) for text in fields]
     columns = {
         "study": [study] * count,
         "task": [task.name] * count,

@@ -51,7 +51,7 @@ class SessionDesk:
             budget = self.purse.budget
             self.cut_short(
                 study,
-                "it declares a cost and has no budget for the extra seeds. Allow them with --ablate-budget USD."
+                "it has no budget for the extra seeds. Allow them with --ablate-budget USD."
                 if budget is None
                 else f"the run stopped at its budget of {dollars(budget)}, with "
                 f"{dollars(self.purse.spent)} spent. Go on with --ablate-resume, which has a new budget.",

@@ -148,7 +148,7 @@ class Session:
         with self.desk.lock:
             run = self.run()
             try:
-                if self._folder.is_empty():
+                if self._folder.is_empty() and not self.options.shard:  # a merge needs every shard
                     runs.remove(self._folder.path)
                     return dataclasses.replace(run, folder=None)
                 self._folder.seal(dataclasses.replace(run.manifest, finished=self._is_finished(run)))

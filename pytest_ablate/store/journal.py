@@ -17,7 +17,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.store.lines import is_intact
 from pytest_ablate.store.run import TRIALS
 
-_CHUNK_BYTES = 16 * 2**20
+_CHUNK_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)

@@ -77,21 +77,25 @@ def _mistake(function: FunctionType) -> str | None:
 
 @functools.cache
 def _asserts(function: FunctionType) -> bool:
-    for node in ast.walk(_tree(function)):
-        called = node.func if isinstance(node, ast.Call) else None
-        name = getattr(called, "attr", None) or getattr(called, "id", "")
-        if isinstance(node, ast.Assert) or name in _CHECKS or name.startswith(("assert", "AssertionError")):
-            return True
-    return False
+    return any(map(_is_check, ast.walk(_tree(function))))
+
+
+def _is_check(node: ast.AST) -> bool:
+    if isinstance(node, ast.With):
+        return any(_is_check(item.context_expr) for item in node.items)
+    called = node.func if isinstance(node, ast.Call) else None
+    name = getattr(called, "attr", None) or getattr(called, "id", "")
+    return isinstance(node, ast.Assert) or name in _CHECKS or name.startswith(("assert", "AssertionError"))
 
 
 def _own_nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of the outermost function, without those of functions and classes inside it."""
+    """The nodes of the outermost function, without those of the functions, classes and checks inside it."""
     outermost = next(
         (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)), tree
     )
     queue = list(ast.iter_child_nodes(outermost))
     for node in queue:
         yield node
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+        inner = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda)
+        if not (inner or _is_check(node)):
             queue.extend(ast.iter_child_nodes(node))

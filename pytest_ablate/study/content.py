@@ -58,9 +58,10 @@ def fresh(value: Any) -> Any:
 
 def canonical(value: Any) -> bytes:
     try:
-        return orjson.dumps(value, default=_plain, option=_OPTIONS)
+        text = orjson.dumps(value, default=_plain, option=_OPTIONS)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_encodable(value, depth=32), option=_OPTIONS)
+        text = orjson.dumps(_encodable(value, depth=32), option=_OPTIONS)
+    return memoryview(text).tobytes()  # orjson's own result holds on to 4 kB, however short it is
 
 
 def digest(content: bytes) -> str:

@@ -24,7 +24,10 @@ class Factory:
     @functools.cached_property
     def needs(self) -> tuple[str, ...]:
         """The parameters to supply: fixtures, and perhaps `seed`."""
-        parameters = inspect.signature(self.build).parameters.values()
+        try:
+            parameters = inspect.signature(self.build).parameters.values()
+        except ValueError:  # a builtin, such as `frozenset`
+            return ()
         named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
         return tuple(p.name for p in parameters if p.kind in named and p.default is p.empty)
 

@@ -61,6 +61,9 @@ class Trial:
         self.seed = seed
         self.metrics: dict[str, float] = {}
 
+    def __repr__(self) -> str:
+        return f"Trial({self.task!r}, {self.case_id!r}, {self.strategy!r}, {self.seed})"
+
     def log(self, /, **metrics: SupportsFloat | None) -> None:
         """Record metrics. Counters (see `is_counter`) add up; any other keeps its last value."""
         for name, value in metrics.items():

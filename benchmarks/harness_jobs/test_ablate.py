@@ -1,0 +1,10 @@
+from job import CASES, SEEDS, STRATEGIES
+
+import pytest_ablate as ablate
+
+study = ablate.Study("instant", STRATEGIES, seeds=SEEDS)
+
+
+@study.task(CASES)
+def test_parity(case, strategy):
+    return strategy(case["n"]) == case["even"]

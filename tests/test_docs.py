@@ -1,0 +1,70 @@
+"""The manual's examples run. Each page is followed top to bottom, in a fresh git repository.
+
+A block with `title="NAME"` is written to that file. Any other `python` block runs as a script. In a `console`
+block each `$ ` line runs, and exits 0 unless it ends with `# exits N`.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_ablate import settings
+from pytest_ablate.cli import COMMANDS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
+
+
+def steps(page):
+    for language, title, body in BLOCK.findall(page.read_text()):
+        if title:
+            yield "write", title, body
+        elif language == "python":
+            yield "run", [sys.executable, "-c", body], 0
+        elif language == "console":
+            for line in re.findall(r"^\$ (.*)", body.replace("\\\n", ""), re.M):
+                yield "run", ["bash", "-c", line], int((re.findall(r"# exits (\d+)$", line) or [0])[0])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.stem)
+def test_examples_run(page, lab):
+    lab.git("init", "-b", "main")
+    lab.git("config", "user.name", "A")
+    lab.git("config", "user.email", "a@example.com")
+    (lab.path / "pyproject.toml").unlink()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"}
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p ablate -p xdist"}
+    for action, what, expected in steps(page):
+        if action == "write":
+            (lab.path / what).parent.mkdir(parents=True, exist_ok=True)
+            (lab.path / what).write_text(expected)
+        else:
+            done = subprocess.run(what, cwd=lab.path, env=env, capture_output=True, text=True, timeout=300)
+            assert done.returncode == expected, f"{what[-1]}\n{done.stdout}{done.stderr}"
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, *ROOT.glob("eval_suites/*/README.md")], ids=lambda p: p.parent.name + p.stem
+)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_names_everything(lab):
+    import pytest_ablate
+
+    options = set(re.findall(r"--ablate[\w-]*", lab.pytest("--help", COLUMNS=500).text))
+    names = [*options, *pytest_ablate.__all__, *settings.NAMES, *(f"ablate {name}" for name in COMMANDS)]
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in names if name not in reference] == []
