@@ -35,7 +35,7 @@ def _standard_library():
         stdlib_pairs(), key=lambda pair: (pair.module, hashlib.sha256(pair.id.encode()).digest())
     )
     for _, module in itertools.groupby(shuffled, key=lambda pair: pair.module):
-        for two in zip(module, module, strict=False):  # noqa: B031 - taking two at a time is the point
+        for two in zip(module, module, strict=False):
             for asked, shown in itertools.product(two, two):
                 label = int(asked is shown)
                 yield {

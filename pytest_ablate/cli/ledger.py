@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.ledger.describe import describe, figure
 from pytest_ablate.ledger.history import history_of
 from pytest_ablate.ledger.layout import study_folder, study_folders
 from pytest_ablate.ledger.receipts import Receipt, read_chain
-from pytest_ablate.ledger.words import describe, figure
 from pytest_ablate.report.text import count, visible
 from pytest_ablate.settings import current_settings
 
@@ -51,11 +51,8 @@ def log(args: argparse.Namespace) -> int:
     """list the receipts, newest first"""
     for folder in _folders(args):
         receipts = read_chain(folder)
-        _say(
-            [
-                f"{receipts[-1].incumbent.plan.name if receipts else folder.name}: {count(len(receipts), 'receipt')}"
-            ]
-        )
+        name = receipts[-1].incumbent.plan.name if receipts else folder.name
+        _say([f"{name}: {count(len(receipts), 'receipt')}"])
         header = ("receipt", "date", "commit", "kind", "candidate", "value", "delta", "verdict", "reason")
         _say(_columns([header, *map(_row, reversed(receipts))]) if receipts else ())
     return 0
@@ -121,17 +118,17 @@ def verify(args: argparse.Namespace) -> int:
 
 def rollback(args: argparse.Namespace) -> int:
     """make an earlier incumbent the incumbent again"""
-    from pytest_ablate.ledger.promotion import roll_back
+    from pytest_ablate.ledger.rollback import roll_back
 
     reason = args.reason and visible(args.reason)
-    _say(describe(roll_back(args.ledger, _folder(args), args.to, reason)))
+    _say(describe(roll_back(_folder(args), args.to, reason)))
     return 0
 
 
 def _folders(args: argparse.Namespace) -> list[Path]:
     if not (folders := study_folders(args.ledger)):
         raise InputError(
-            f"{args.ledger} holds no ledger. `pytest --ablate --ablate-promote --ablate-reason TEXT` starts one."
+            f"{args.ledger} holds no ledger. `pytest --ablate-promote --ablate-reason TEXT` starts one."
         )
     if args.study is None:
         return folders

@@ -16,7 +16,7 @@ from pytest_ablate.study.plan import Round, StudyPlan
 from pytest_ablate.verdict.incumbent import seeds_to_store
 
 
-def next_round(run: Run, plan: StudyPlan, candidate: str) -> Round | None:
+def fresh_round(run: Run, plan: StudyPlan, candidate: str) -> Round | None:
     """The trials that the ledger still needs. After an error there are none: nothing will be promoted."""
     if has_errors(run, plan, candidate):
         return None
@@ -50,7 +50,7 @@ def is_whole(run: Run, plan: StudyPlan, strategy: str) -> bool:
 def kept_trials(run: Run, plan: StudyPlan, strategy: str) -> pa.Table:
     fresh = [seed for each in _rounds(run, plan, strategy) for seed in each.seeds]
     noisy = fresh and seeds_to_store(run, plan, strategy)
-    return trials_of(run, plan, strategy, fresh if noisy else [*plan.seeds, *fresh])
+    return trials_of(run, plan, strategy, fresh if noisy else None)
 
 
 def _rounds(run: Run, plan: StudyPlan, strategy: str) -> list[Round]:

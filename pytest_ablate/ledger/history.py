@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pytest_ablate.ledger import scores
 from pytest_ablate.ledger.layout import study_folder
 from pytest_ablate.ledger.receipts import Kind, Receipt, inspect_chain, lineage
+from pytest_ablate.ledger.replay import trials_of
+from pytest_ablate.store.run import Run
+from pytest_ablate.study.plan import INCUMBENT
 
 
 @dataclass(frozen=True)
@@ -50,31 +58,54 @@ class History:
         return sorted(found, key=lambda d: (-d.drift if self.lower_is_better else d.drift, d.capability))
 
 
-def history(ledger: Path, study: str) -> History | None:
-    """None unless the study has a sound chain of receipts. Whatever relies on a damaged one says so."""
+def history(ledger: Path, study: str, run: Run | None = None) -> History | None:
+    """None unless the study has a sound chain of receipts. Whatever relies on a damaged one says so.
+
+    Given a run, `best` is as that run found it, and only of capabilities that it compared on the same cases.
+    """
     receipts, faults = inspect_chain(study_folder(ledger, study))
-    return history_of(receipts) if receipts and not faults else None
+    if faults or not receipts:
+        return None
+    whole = history_of(receipts)
+    if run is None:
+        return whole
+    earlier = list(itertools.takewhile(lambda receipt: receipt.run != run.manifest.id, receipts))
+    standings, suites = earlier[-1].incumbent.capabilities if earlier else {}, _suites(run, study)
+    best = _best(lineage(earlier))
+    return replace(
+        whole, best={name: best[name] for name in best if suites.get(name) == standings[name].suite}
+    )
+
+
+def _suites(run: Run, study: str) -> dict[str, str]:
+    plan = next(plan for plan in run.manifest.studies if plan.name == study)
+    trials = trials_of(run, plan, plan.pairs[0][0] if plan.pairs else plan.strategies[0])
+    rows = trials.filter(pc.is_in(trials["status"], pa.array(["ok", "zeroed"])))["case_row"].unique()
+    return scores.suites(plan, scores.case_sheet(run.cases, study), scores.case_keys(run.cases.take(rows)))
 
 
 def history_of(receipts: Sequence[Receipt]) -> History:
     current = receipts[-1].incumbent
     entries = tuple(
-        Entry(
-            receipt.number,
-            receipt.kind,
-            receipt.incumbent.candidate,
-            receipt.created,
-            receipt.commit,
-            math.nan if held.value is None or held.plan.metric != current.plan.metric else held.value,
-            receipt.decision.figures.delta
-            if receipt.decision and held.plan.metric == current.plan.metric
-            else None,
-            receipt.reason,
-        )
-        for receipt in receipts
-        for held in [receipt.incumbent]
+        _entry(receipt, receipt.incumbent.plan.metric == current.plan.metric) for receipt in receipts
     )
     return History(current.plan.metric, current.lower_is_better, entries, _best(lineage(receipts)))
+
+
+def _entry(receipt: Receipt, same_metric: bool) -> Entry:
+    held = receipt.incumbent
+    value = held.value if same_metric and held.value is not None else math.nan
+    delta = receipt.decision.figures.delta if same_metric and receipt.decision else None
+    return Entry(
+        receipt.number,
+        receipt.kind,
+        held.candidate,
+        receipt.created,
+        receipt.commit,
+        value,
+        delta,
+        receipt.reason,
+    )
 
 
 def _best(line: Sequence[Receipt]) -> dict[str, tuple[float, int]]:
@@ -86,8 +117,10 @@ def _best(line: Sequence[Receipt]) -> dict[str, tuple[float, int]]:
     for before, receipt in zip([None, *line], line, strict=False):
         held, earlier = receipt.incumbent, best
         comparable = before and before.incumbent.plan.metric == held.plan.metric
-        shared = receipt.decision.figures.capabilities if receipt.decision else ()
-        changes = {change.name: change for change in shared}
+        figures = receipt.decision.figures if receipt.decision else None
+        changes = (
+            {c.name: c for c in figures.capabilities} if figures and figures.baseline == INCUMBENT else {}
+        )
         best, sign = {}, -1 if held.lower_is_better else 1
         for name, standing in held.capabilities.items():
             if standing.value is None:

@@ -16,14 +16,11 @@ from pytest_ablate.ledger.fresh import is_whole, kept_trials
 from pytest_ablate.ledger.layout import SHORT, study_folder
 from pytest_ablate.ledger.receipts import Receipt, read_chain
 from pytest_ablate.ledger.replay import alone, best
-from pytest_ablate.ledger.scores import Needs, Sheet
+from pytest_ablate.ledger.scores import Key, Needs, Sheet
 from pytest_ablate.store.identity import some
 from pytest_ablate.store.outputs import read_outputs
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan
-
-Key = tuple[str, str]
-"""A task and the id of one of its cases."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Recorded:
     def of(cls, folder: Path, receipt: Receipt) -> Recorded:
         held = receipt.incumbent
         return cls(
-            f"{held.candidate}, from receipt {receipt.number} ({receipt.hash[:SHORT]})",
+            f"{held.candidate!r} as of receipt {receipt.number} ({receipt.hash[:SHORT]})",
             held.plan,
             scores.read_sheet(folder, "cases", held.cases),
             scores.read_sheet(folder, "scores", held.scores),
@@ -72,12 +69,7 @@ def reason_command(plan: StudyPlan) -> str:
 def set_beside(old: Recorded, plan: StudyPlan, cases: pa.Table) -> Aligned:
     sheet = scores.case_sheet(cases, plan.name)
     now = {(task, case): labels for task, own in sheet.items() for case, labels in own.items()}
-    before = {
-        (task, case): old.cases[task][case]
-        for task, own in old.scores.items()
-        for case, entry in own.items()
-        if not {"ok", "zeroed"}.isdisjoint(entry.get("status", ["ok"]))
-    }
+    before = {(task, case): old.cases[task][case] for task, case in scores.scored(old.scores)}
     stale, changed = [], set[Key]()
     for why, keys in _changes(old.plan, before, plan, now):
         stale.append(why)
@@ -90,13 +82,11 @@ def set_beside(old: Recorded, plan: StudyPlan, cases: pa.Table) -> Aligned:
     }
     trials = scores.trial_table(old.scores, rows, INCUMBENT)
     stale += _unrecorded(old, plan)
-    if not before:
-        stale.append("the incumbent has no scores")
     if stale:
         stale.append(f"undo that, or re-baseline: {reason_command(plan)}")
     notes = [f"the incumbent is {old.origin}"]
     if new := [key for key in now if key not in before]:
-        notes.append(f"{_listed(new, 'new, and left out until the next promotion')}")
+        notes.append(_listed(new, "new, and left out until the next promotion"))
     return Aligned(trials, tuple(stale), tuple(notes))
 
 
@@ -111,7 +101,7 @@ def _changes(
     for names, what in ((gone, "removed or renamed"), (rewritten, "changed, or a scorer or helper was")):
         if names:
             subject = f"the task {names[0]} was" if len(names) == 1 else f"the tasks {some(names)} were"
-            yield f"since the incumbent, {subject} {what}", [key for key in before if key[0] in set(names)]
+            yield f"since the incumbent, {subject} {what}", [key for key in before if key[0] in names]
 
     kept = [key for key in before if key in now]
     # Groups may merge, which claims less evidence. One that comes apart claims more.
@@ -165,7 +155,7 @@ def _from_run(run: Run, plan: StudyPlan, cases: pa.Table) -> Aligned:
     if not is_whole(run, old, strategy):
         return _absent(f"{name} is incomplete: some trials of its fresh seeds are missing or in error")
     sheet = scores.score_sheet(run.cases, kept_trials(run, old, strategy), plan)
-    recorded = Recorded(f"{strategy}, from {name}", old, scores.case_sheet(run.cases, plan.name), sheet)
+    recorded = Recorded(f"{strategy!r} in {name}", old, scores.case_sheet(run.cases, plan.name), sheet)
     aligned = set_beside(recorded, plan, cases)
     return Aligned(_with_outputs(aligned.trials, cases, run, plan, strategy), aligned.stale, aligned.notes)
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
-import pytest_ablate
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import frozen, scores
-from pytest_ablate.ledger.fresh import is_whole, kept_trials, next_round
+from pytest_ablate.ledger.describe import describe
+from pytest_ablate.ledger.fresh import fresh_round, is_whole, kept_trials
 from pytest_ablate.ledger.incumbent import align, reason_command
 from pytest_ablate.ledger.layout import study_folder, writing
 from pytest_ablate.ledger.receipts import (
@@ -26,19 +23,16 @@ from pytest_ablate.ledger.receipts import (
     Receipt,
     Standing,
     append,
-    lineage,
     read_chain,
+    rounded,
 )
-from pytest_ablate.ledger.replay import alone, best, replay, trials_of
+from pytest_ablate.ledger.replay import alone, best, replay, trials_of, without_stale
 from pytest_ablate.ledger.scores import Needs, Sheet
-from pytest_ablate.ledger.words import describe
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import Run
-from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.study.plan import INCUMBENT, Round, StudyPlan
 from pytest_ablate.study.records import checksum
 from pytest_ablate.verdict import judge
-
-__all__ = ["Choice", "Refused", "Request", "choose", "excused", "next_round", "promote", "roll_back"]
 
 
 class Refused(InputError):
@@ -117,17 +111,23 @@ def excused(run: Run, plan: StudyPlan, request: Request) -> bool:
     return True
 
 
+def next_round(run: Run, plan: StudyPlan, candidate: str) -> Round | None:
+    """What must still run before the promotion: a re-baseline's top-ups, then the fresh seeds."""
+    # An incomplete study is not topped up, and yet its receipt records a verdict on the unchanged cases.
+    is_stale = run.manifest.state(plan.name).stale
+    top_up = judge(without_stale(run, plan), plan).top_up if is_stale else None
+    return top_up or fresh_round(run, plan, candidate)
+
+
 def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
     """Record the chosen candidate as the incumbent, and say what was recorded."""
     if not (plan.gates or plan.custom_gates or _uses_incumbent(plan)) and len(run.manifest.studies) > 1:
         return [f"{plan.name}: not promoted, because it has no gate"]
     choice, state = choose(run, plan, request), run.manifest.state(plan.name)
-    folder, rules = (
-        study_folder(request.ledger, plan.name),
-        dataclasses.replace(plan, slices=(), ablation=None),
-    )
+    folder = study_folder(request.ledger, plan.name)
+    rules = dataclasses.replace(plan, slices=(), ablation=None)
     cases = scores.case_sheet(run.cases, plan.name)
-    if next_round(run, plan, choice.candidate) or not is_whole(run, plan, choice.candidate):
+    if fresh_round(run, plan, choice.candidate) or not is_whole(run, plan, choice.candidate):
         raise _refused(
             plan, "some trials of its fresh seeds are missing or in error. Go on with --ablate-resume"
         )
@@ -136,10 +136,9 @@ def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
 
     with writing(request.ledger):
         receipts = read_chain(folder)
-        decision, evidence = _decision(run, rules, request, choice, cases)
+        decision, evidence = _decision(run, rules, request, choice, cases, sheet)
         kind: Kind = "promotion" if choice.passed and not request.external else "re-baseline"
         receipt = Receipt(
-            **_next(receipts),
             kind="first" if kind == "re-baseline" and not receipts else kind,
             incumbent=incumbent,
             decision=decision,
@@ -151,46 +150,22 @@ def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
             run=run.manifest.id,
         )
         scores.write_sheet(folder, "cases", cases)
-        for each in (sheet, *evidence):
+        for each in (sheet, *(other for other in evidence if other is not sheet)):
             scores.write_sheet(folder, "scores", each)
-        receipt = append(folder, receipt)
+        receipt = append(folder, receipts, receipt)
     return [*describe(receipt), f"  commit {folder}"]
 
 
-def roll_back(ledger: Path, folder: Path, to: int | None, reason: str | None) -> Receipt:
-    """Put an earlier incumbent back, with a receipt of its own. By default, the one before the present."""
-    with writing(ledger):
-        receipts = read_chain(folder)
-        if to is None:
-            if len(line := lineage(receipts)) < 2:
-                raise InputError(f"{folder} has no earlier incumbent to go back to.")
-            to = line[-2].number
-        if not 1 <= to < len(receipts):
-            raise InputError(f"--to takes an earlier receipt than the last, which is number {len(receipts)}.")
-        held = receipts[to - 1].incumbent
-        scores.read_sheet(folder, "cases", held.cases)
-        scores.read_sheet(folder, "scores", held.scores)
-        rollback = Receipt(**_next(receipts), kind="rollback", incumbent=held, reason=reason, restores=to)
-        return append(folder, dataclasses.replace(rollback, commit=receipts[to - 1].commit))
-
-
-def _next(receipts: Sequence[Receipt]) -> dict:  # type: ignore[type-arg]
-    return {
-        "number": len(receipts) + 1,
-        "previous": receipts[-1].hash if receipts else None,
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "version": pytest_ablate.__version__,
-    }
-
-
 def _decision(
-    run: Run, plan: StudyPlan, request: Request, choice: Choice, cases: Sheet
+    run: Run, plan: StudyPlan, request: Request, choice: Choice, cases: Sheet, kept: Sheet
 ) -> tuple[Decision | None, list[Sheet]]:
     """The verdict, reached from the scores as they are stored, so that `verify` reaches the same."""
     state, table = run.manifest.state(plan.name), scores.case_table(cases, plan.name)
     rounds = tuple(each for each in state.rounds if each.purpose == "top-up")
     seeds = [*plan.seeds, *(seed for each in rounds for seed in each.seeds)]
     sheets = {s: scores.score_sheet(run.cases, trials_of(run, plan, s, seeds), plan) for s in plan.strategies}
+    if all(plan.seeds[0] in entry["seed"] for own in kept.values() for entry in own.values()):
+        sheets[choice.candidate] = kept  # exact scores hold every judged trial, so one file serves both
     baseline: pa.Table | None = None
     if request.external and _uses_incumbent(plan):
         sheets[INCUMBENT] = scores.score_sheet(run.cases, trials_of(run, plan, INCUMBENT), plan)
@@ -233,22 +208,12 @@ def _incumbent(plan: StudyPlan, candidate: str, cases: Sheet, sheet: Sheet) -> I
     if result.incomplete:
         raise _refused(plan, f"the scores of {candidate} are no baseline: {result.incomplete[0]}")
     itself = result.comparisons[0]
-    prints, suites = {task.name: task.fingerprint for task in plan.tasks}, defaultdict(list)
-    for task, own in cases.items():
-        for case, (content, _, capability) in own.items():
-            suites[capability].append((prints[task], case, content))
-    standings = {
-        c.name: Standing(_finite(c.baseline_value), checksum(sorted(suites[c.name]))[:16])
-        for c in itself.capabilities
-    }
-    value = _finite(itself.baseline_value)
+    suites = scores.suites(plan, cases, scores.scored(sheet))
+    standings = {c.name: Standing(rounded(c.baseline_value), suites[c.name]) for c in itself.capabilities}
+    value = rounded(itself.baseline_value)
     return Incumbent(
         candidate, plan, checksum(cases), checksum(sheet), value, itself.lower_is_better, standings
     )
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def _uses_incumbent(plan: StudyPlan) -> bool:

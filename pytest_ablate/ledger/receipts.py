@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 import functools
+import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
+import pytest_ablate
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger.layout import SHORT
 from pytest_ablate.study.plan import Round, StudyPlan
@@ -54,7 +58,7 @@ class Figures:
 
     @staticmethod
     def of(comparison: Comparison) -> Figures:
-        figures: Figures = validator(Figures)(comparison.to_dict())
+        figures: Figures = validator(Figures)(rounded(comparison.to_dict()))
         return figures
 
 
@@ -96,10 +100,7 @@ class Decision:
 
 @dataclass(frozen=True)
 class Receipt:
-    number: int
-    previous: str | None
     kind: Kind
-    created: str
     incumbent: Incumbent
     decision: Decision | None = None
     """For a re-baseline, on the cases that did not change."""
@@ -111,13 +112,28 @@ class Receipt:
     commit: str | None = None
     dirty: bool = False
     run: str | None = None
+
+    number: int = 0
+    """This and the rest are filled in by `append`."""
+    previous: str | None = None
+    created: str = ""
     version: str = ""
     hash: str = ""
-    """Of the record as it is stored; empty until it is."""
 
     @property
     def file_name(self) -> str:
         return f"{self.number:04d}-{self.hash[:SHORT]}.json"
+
+
+def rounded(figures: Any) -> Any:
+    """For people who read the diff: 0.8, not 0.8000000000000002. What is not finite becomes None."""
+    if isinstance(figures, dict):
+        return {name: rounded(value) for name, value in figures.items()}
+    if isinstance(figures, list):
+        return list(map(rounded, figures))
+    if isinstance(figures, float):
+        return float(f"{figures:.12g}") if math.isfinite(figures) else None
+    return figures
 
 
 @functools.cache
@@ -171,8 +187,15 @@ def inspect_chain(folder: Path) -> tuple[list[Receipt], list[str]]:
     return receipts, [*_breaks(folder, receipts, unreadable, head), *faults]
 
 
-def append(folder: Path, receipt: Receipt) -> Receipt:
+def append(folder: Path, chain: Sequence[Receipt], receipt: Receipt) -> Receipt:
     """Write the next receipt, under the ledger's lock. It counts from the moment that its file appears."""
+    receipt = dataclasses.replace(
+        receipt,
+        number=len(chain) + 1,
+        previous=chain[-1].hash if chain else None,
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        version=pytest_ablate.__version__,
+    )
     content = orjson.loads(orjson.dumps(receipt))
     del content["hash"]
     receipt = dataclasses.replace(receipt, hash=checksum(content))
@@ -221,7 +244,7 @@ def _breaks(folder: Path, receipts: list[Receipt], unreadable: set[int], head: _
     hashes = {number: {receipt.hash for receipt in same} for number, same in by_number.items()}
     known = {*by_number, *unreadable}
     ends = sorted({0, *known, *([head.number + 1] if head and head.number > max(known, default=0) else [])})
-    for start, end in zip(ends, ends[1:], strict=False):
+    for start, end in itertools.pairwise(ends):
         if end - start > 1:
             which = (
                 f"receipt {start + 1} is" if end - start == 2 else f"receipts {start + 1} to {end - 1} are"
@@ -241,6 +264,6 @@ def _breaks(folder: Path, receipts: list[Receipt], unreadable: set[int], head: _
                     f"replaced, or two branches both promoted. {RESTORE}"
                 )
     if head and head.receipt not in hashes.get(head.number, {head.receipt}):
-        yield f"{folder}: receipt {head.number} is not the one in {HEAD}: it was edited or replaced. {RESTORE}"
+        yield f"{folder}: receipt {head.number} is not the one in {HEAD}: it was edited. {RESTORE}"
     elif head and max(by_number, default=0) > head.number + 1:
         yield f"{folder}: the receipts after number {head.number} are not recorded in {HEAD}. {RESTORE}"

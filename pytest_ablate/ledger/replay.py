@@ -12,17 +12,21 @@ import pyarrow.compute as pc
 from pytest_ablate.ledger.scores import Sheet, case_keys, trial_table
 from pytest_ablate.store.run import Manifest, Run, StudyState
 from pytest_ablate.study.metrics import parse_metric
-from pytest_ablate.study.plan import INCUMBENT, Round, StudyPlan
+from pytest_ablate.study.plan import Round, StudyPlan
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.result import StudyResult
 
 
+def without_stale(run: Run, plan: StudyPlan) -> Run:
+    """The run as a comparison on the cases that did not change: the incumbent has trials for no others."""
+    state = dataclasses.replace(run.manifest.state(plan.name), stale=())
+    return dataclasses.replace(run, manifest=run.manifest.with_state(plan.name, state))
+
+
 def alone(run: Run, plan: StudyPlan) -> StudyResult:
     """The strategies on all their cases, whatever is wrong with the incumbent."""
-    state = dataclasses.replace(run.manifest.state(plan.name), stale=())
-    live = run.trials.filter(pc.not_equal(run.trials["strategy"], INCUMBENT))
     return judge(
-        dataclasses.replace(run, manifest=run.manifest.with_state(plan.name, state), trials=live),
+        without_stale(run, plan),
         dataclasses.replace(plan, pairs=(), gates=(), custom_gates=(), slices=(), ablation=None),
     )
 

@@ -22,11 +22,13 @@ from pytest_ablate.study.records import FORMAT, RESTORE, checksum, read_json, wr
 
 Sheet = dict[str, dict[str, Any]]
 """For each task, a value for each case by id."""
+Key = tuple[str, str]
+"""A task and the id of one of its cases."""
 Kind = Literal["cases", "scores"]
 
 _SHAPES: dict[Kind, Any] = {
     "cases": dict[str, dict[str, tuple[str, str, str]]],
-    "scores": dict[str, dict[str, dict[str, list[Any]]]],
+    "scores": dict[str, dict[str, dict[str, Any]]],
 }
 _LONGEST_LABEL = 64
 _ANSWERS = frozenset({"true", "false", "yes", "no"})
@@ -75,12 +77,12 @@ def case_table(sheet: Sheet, study: str) -> pa.Table:
     return pa.table(columns, schema=CASES)
 
 
-def case_keys(cases: pa.Table) -> list[tuple[str, str]]:
+def case_keys(cases: pa.Table) -> list[Key]:
     return list(zip(cases["task"].to_pylist(), cases["case"].to_pylist(), strict=True))
 
 
 def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan) -> Sheet:
-    """One strategy's trials: for each case, a list over its seeds of each thing that was measured."""
+    """One strategy's trials: for each case, each thing that was measured, as `by_seed` reads it."""
     trials = trials.sort_by([("case_row", "ascending"), ("seed", "ascending")])
     needs = Needs.of(plan, trials.column_names)
     unforeseeable = bool(plan.custom_gates or needs.user_metrics)
@@ -96,15 +98,40 @@ def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan) -> Sheet:
     keys, start = case_keys(cases), 0
     for run in trials["case_row"].value_counts().to_pylist():  # in order of first appearance
         end = start + run["counts"]
-        entry = {name: values[start:end] for name, values in columns.items()}
-        if set(entry["status"]) == {"ok"}:
+        entry = {name: _once(values[start:end]) for name, values in columns.items()}
+        entry["seed"] = columns["seed"][start:end]
+        if entry["status"] == "ok":
             del entry["status"]
         task, case = keys[run["values"]]
         sheet[task][case], start = entry, end
     return dict(sheet)
 
 
-def trial_table(sheet: Sheet, rows: Mapping[tuple[str, str], int], strategy: str) -> pa.Table:
+def by_seed(entry: Mapping[str, Any], name: str) -> list[Any]:
+    """What is the same on every seed is written once, and a status of ok not at all."""
+    value = entry.get(name, "ok" if name == "status" else None)
+    return value if type(value) is list else [value] * len(entry["seed"])
+
+
+def scored(sheet: Sheet) -> list[Key]:
+    return [
+        (task, case)
+        for task, own in sheet.items()
+        for case, entry in own.items()
+        if "status" not in entry or not {"ok", "zeroed"}.isdisjoint(by_seed(entry, "status"))
+    ]
+
+
+def suites(plan: StudyPlan, cases: Sheet, keys: Iterable[Key]) -> dict[str, str]:
+    """For each capability, a hash of these cases and their tasks."""
+    prints, members = {task.name: task.fingerprint for task in plan.tasks}, defaultdict(list)
+    for task, case in keys:
+        content, _, capability = cases[task][case]
+        members[capability].append((prints.get(task), task, case, content))
+    return {capability: checksum(sorted(own))[:16] for capability, own in members.items()}
+
+
+def trial_table(sheet: Sheet, rows: Mapping[Key, int], strategy: str) -> pa.Table:
     """The sheet's trials, for those of its cases that have a row."""
     entries = [
         (rows[t, c], entry) for t, cases in sheet.items() for c, entry in cases.items() if (t, c) in rows
@@ -112,8 +139,7 @@ def trial_table(sheet: Sheet, rows: Mapping[tuple[str, str], int], strategy: str
     names = sorted({name for _, entry in entries for name in entry} | {"status"})
     columns = {"case_row": [row for row, entry in entries for _ in entry["seed"]]}
     for name in names:
-        absent = ["ok" if name == "status" else None]
-        columns[name] = [v for _, entry in entries for v in entry.get(name) or absent * len(entry["seed"])]
+        columns[name] = [value for _, entry in entries for value in by_seed(entry, name)]
     schema = pa.schema([*TRIALS, *((name, pa.float64()) for name in names if name.startswith(METRIC))])
     count = len(columns["case_row"])
     given: dict[str, Any] = {**columns, "strategy": [strategy] * count}
@@ -148,6 +174,10 @@ def read_sheet(folder: Path, kind: Kind, digest: str) -> Sheet:
     parsed(_SHAPES[kind], content[kind], path)
     sheet: Sheet = content[kind]
     return sheet
+
+
+def _once(values: list[Any]) -> Any:
+    return values[0] if values.count(values[0]) == len(values) else values
 
 
 def _short(value: float | None) -> float | None:

@@ -16,7 +16,6 @@ from pytest_ablate.ledger.replay import replay
 from pytest_ablate.ledger.scores import Kind, Sheet
 from pytest_ablate.study.metrics import REGISTERED
 from pytest_ablate.study.plan import INCUMBENT
-from pytest_ablate.study.records import checksum
 
 _FIGURES = ("cases", "groups", "baseline_value", "candidate_value", "delta", "wins", "losses")
 
@@ -112,14 +111,16 @@ def _verdict(receipt: Receipt, by_hash: dict[str, Receipt], read: Read, found: F
 
 def _stores_what_was_judged(stored: Sheet, judged: Sheet) -> bool:
     """Fresh seeds were not judged. Any others must be the same."""
-    if checksum(stored) == checksum(judged):
+    if stored is judged:
         return True
     for task, cases in stored.items():
         for case, entry in cases.items():
             other = judged.get(task, {}).get(case, {})
-            by_seed = dict(zip(other.get("seed", ()), other.get("score", ()), strict=False))
-            pairs = zip(entry["seed"], entry.get("score", ()), strict=False)
-            if not other or any(by_seed.get(seed, score) != score for seed, score in pairs):
+            if not other:
+                return False
+            judged_scores = dict(zip(other["seed"], scores.by_seed(other, "score"), strict=True))
+            pairs = zip(entry["seed"], scores.by_seed(entry, "score"), strict=True)
+            if any(judged_scores.get(seed, score) != score for seed, score in pairs):
                 return False
     return True
 

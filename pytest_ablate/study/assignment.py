@@ -85,8 +85,8 @@ def _fill(
         size, got = sizes[name], group_sizes[home == split].sum()
         if got < (least := size if isinstance(size, int) else 1):
             raise InputError(
-                f"the split {name!r} needs at least {least:,} cases and gets {got:,}: there are {total:,} "
-                f"in {len(home):,} groups, the largest of {group_sizes.max():,}. "
+                f"the split {name!r} needs at least {least:,} cases and gets {got:,}: there are "
+                f"{total:,} in {len(home):,} groups, the largest of {group_sizes.max():,}. "
                 "Lower the sizes or add cases."
             )
 

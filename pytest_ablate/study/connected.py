@@ -6,12 +6,12 @@ import contextlib
 import hashlib
 import itertools
 import operator
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.words import normalised
 
 if TYPE_CHECKING:
     import numpy as np
@@ -102,17 +102,15 @@ def _texts(values: list[Any]) -> tuple[Sequence[int], list[str]]:
         lists = [value if type(value) is list else [value] for value in values]
         rows = [row for row, parts in enumerate(lists) for _ in parts]
         values = [part for parts in lists for part in parts]
-    texts = [
-        " ".join(v.lower().split()) if type(v) is str and v.isascii() else _normalised(v) for v in values
-    ]
+    texts = [normalised(value) if type(value) is str else _as_key(value) for value in values]
     if not all(texts):
         rows, texts = list(itertools.compress(rows, texts)), list(filter(None, texts))
     return rows, texts
 
 
-def _normalised(value: Any) -> str:
+def _as_key(value: Any) -> str:
     if not isinstance(value, str):
         if value is None or (isinstance(value, float) and value != value):  # NaN is pandas' empty cell
             return ""
         value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    return normalised(value)

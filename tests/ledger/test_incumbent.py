@@ -25,7 +25,7 @@ def test_deleting_the_failing_cases_needs_a_re_baseline(promoted):
     promoted.cases(range(12, 60))
     promoted.wrong([20])
     assert promoted.promote().red("12 cases were removed: c0, c1").verdicts == ["incomplete"]
-    promoted.promote(reason="mislabelled").green("re-baseline", "the 48 cases that did not change: pass")
+    promoted.promote(reason="mislabelled").green("re-baseline", "the 48 cases that did not change: fail")
     receipt = promoted.receipts()[-1]
     figures = receipt["decision"]["figures"]
     assert (receipt["kind"], figures["cases"], figures["losses"]) == ("re-baseline", 48, 1)
@@ -113,7 +113,7 @@ class TestStoredRun:
 
     def test_it_gates_as_the_ledger_does(self, project, artefact):
         project.cases(reversed(range(60)))
-        assert project.run(artefact).green("from the baseline run").comparisons[0]["delta"] == 0
+        assert project.run(artefact).green("in the baseline run").comparisons[0]["delta"] == 0
         outputs = {t["case"]: t["output"] for t in project.lab.trials() if t["strategy"] == "incumbent"}
         assert (outputs["c0"], outputs["c59"]) == ("it said a private answer", "it said b")
         project.wrong([*range(12), *range(13, 40, 3)])

@@ -45,7 +45,7 @@ def test_promote_break_mend_improve_verify_tamper(project, workers):
     project.verify().green("router: ok (2 receipts, 1 verdict recomputed)")
 
     scores = project.folder / "scores" / f"{second['incumbent']['scores'][:12]}.json"
-    scores.write_text(scores.read_text().replace('"score":[1', '"score":[0', 1))
+    scores.write_text(scores.read_text().replace('"score":1', '"score":0', 1))
     assert project.verify().says("receipt 2", scores.name, "edited").status == 1
     project.run(*workers).red(scores.name)
 
@@ -98,6 +98,6 @@ def test_small_losses_show_as_drift_and_a_rollback_undoes_them(project):
     lab.ablate("ledger", "rollback", "--reason", "too many losses").green("restores receipt 2")
     lab.ablate("ledger", "rollback", "router").green("restores receipt 1")
     assert lab.ablate("ledger", "rollback").says("no earlier incumbent").status == 2
-    assert project.run().says("from receipt 5").comparisons[0]["baseline_value"] == pytest.approx(288 / 300)
+    assert project.run().says("as of receipt 5").comparisons[0]["baseline_value"] == pytest.approx(288 / 300)
     lab.ablate("ledger", "log").green("rollback to 2", "too many losses", "first")
     project.verify().green("5 receipts, 2 verdicts")

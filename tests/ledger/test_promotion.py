@@ -35,7 +35,7 @@ def stored(project):
 def test_the_best_passing_candidate_is_promoted_and_never_a_control(project):
     project.lab.study(SEVERAL)
     project.promote().red("best is promoted")
-    assert stored(project)["c7"]["metric_cost"][0] == 0.01
+    assert stored(project)["c7"]["metric_cost"] == 0.01
     project.edit("@study.task", "@study.gate\ndef test_cheap(comparison):\n    assert "
                  "comparison['cost'].candidate_value < 0.005\n\n@study.task")  # fmt: skip
     project.promote().red("good is promoted", "gate test_cheap: held")

@@ -46,7 +46,7 @@ def test_format_1_opens_whole(project):
     shutil.copytree(FORMAT_1, project.lab.path, dirs_exist_ok=True)
     shutil.copy(project.lab.path / "studies.txt", project.study)
     project.verify().green("router: ok (4 receipts, 2 verdicts recomputed)", "held-out: ok (1 receipt, 1")
-    outcome = project.run().green("pre-registered", "from receipt 4")
+    outcome = project.run().green("pre-registered", "as of receipt 4")
     against = {c["study"]: (c["baseline_value"], c["candidate_value"]) for c in outcome.comparisons}
     assert against == {"router": (0.95, 0.95), "held-out": (0, 1)}
     for path in (FORMAT_1 / "ablate-ledger").rglob("viewed/*"):

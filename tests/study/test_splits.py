@@ -83,9 +83,9 @@ def test_cases_may_be_objects_or_lack_a_field():
 
 
 def test_a_wrong_key_is_named():
-    with pytest.raises(ablate.InputError, match="'cod', which no case has. The fields are: id, query"):
+    with pytest.raises(ablate.InputError, match=r"'cod', which no case has\. The fields are: id, query"):
         ablate.connected("query", "cod").groups(pairs(4))
-    with pytest.raises(ablate.InputError, match="Case 2: a key of connected.. raised ZeroDivisionError"):
+    with pytest.raises(ablate.InputError, match=r"Case 2: a key of connected\(\) raised ZeroDivisionError"):
         ablate.connected(lambda case: 1 / (1 - case["label"])).groups(pairs(4))
     with pytest.raises(ablate.InputError, match="takes field names"):
         ablate.connected()

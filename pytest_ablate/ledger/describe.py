@@ -32,8 +32,8 @@ def describe(receipt: Receipt) -> list[str]:
     if receipt.frozen:
         lines.append(f"pre-registered: the run matched the frozen plan {receipt.frozen[:SHORT]}")
     heading = (
-        f"{held.plan.name}: {held.candidate} {_DID[receipt.kind]}, with {held.plan.metric} {figure(held.value)}: "
-        f"receipt {receipt.number} ({receipt.hash[:SHORT]})"
+        f"{held.plan.name}: {held.candidate} {_DID[receipt.kind]}, with {held.plan.metric} "
+        f"{figure(held.value)}: receipt {receipt.number} ({receipt.hash[:SHORT]})"
     )
     return [heading, *(f"  {line}" for line in lines)]
 
