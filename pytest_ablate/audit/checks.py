@@ -42,7 +42,7 @@ class CaseChecks:
             case "duplicates":
                 return copies.duplicates(suite)
             case "overlap":
-                return copies.overlap(suite, Training.of(self.audit, self.folder))
+                return copies.overlap(suite, Training.of(self.audit, suite.fields, self.folder))
             case "leaks":
                 return leaks.leaks(suite)
             case "retrieval":

@@ -19,11 +19,12 @@ from pytest_ablate.audit.tokens import Tokens, scramble
 SIMILAR = 0.7
 """The share of two texts' word pairs that both hold."""
 DISTINCTIVE = 0.5
-"""The same share, with a pair weighed by its rarity, so that a common instruction makes no two texts alike."""
+"""The same share with each pair weighed by its rarity, so that a common instruction makes no texts alike."""
 SMALL_EDIT = 8
-"""Word pairs that only one of two texts holds. Two changed words make 8, and are never a case of their own."""
-CONTAINED, LONG_ENOUGH = 0.9, 10
-"""A text of this many word pairs stands inside another that holds this share of them."""
+"""The word pairs that two changed words leave unshared. So small an edit makes no new case of a long text."""
+CONTAINED = 0.9
+"""A long text stands inside another that holds this share of its word pairs."""
+LONG = 10
 
 _RAREST = 8
 _ORDERS = 3
@@ -37,6 +38,9 @@ class Shingles:
         is_word = tokens.is_word[tokens.ids]
         ids, owners = tokens.ids[is_word], tokens.owners()[is_word]
         inside = owners[1:] == owners[:-1]
+        texts = np.arange(len(tokens.sizes))
+        edges = np.searchsorted(owners, texts), np.searchsorted(owners, texts, side="right") - 1
+        self.ends = np.append(ids, 0)[np.stack(edges, axis=1)]
         coded = pa.array((ids[1:].astype(np.int64) << 32 | ids[:-1])[inside]).dictionary_encode()
         starts = np.searchsorted(owners[1:][inside], np.arange(len(tokens.sizes) + 1))
         self.matrix = csr_array(
@@ -114,10 +118,13 @@ class Shingles:
         for batch in np.split(np.arange(len(one)), np.flatnonzero(np.diff(batches)) + 1):
             both = csr_array(self.matrix[one[batch]].multiply(self.matrix[other[batch]]))
             shared[batch], mass[batch] = np.diff(both.indptr), both @ self.weights
-        either = first + second - shared
+        # A first or last word is in one pair only, but to change it is no less of an edit.
+        either = first + second - shared + 2 * (self.ends[one] != self.ends[other]).sum(axis=1)
         is_distinctive = mass >= DISTINCTIVE * (self.masses[one] + self.masses[other] - mass)
-        found = (shared >= SIMILAR * either) & (is_distinctive | (either - shared <= SMALL_EDIT))
+        found = (shared >= SIMILAR * either) & (
+            is_distinctive | ((either - shared <= SMALL_EDIT) & (shared >= LONG))
+        )
         if inside:
             is_held = (shared >= CONTAINED * first) & (mass >= DISTINCTIVE * self.masses[one])
-            found |= is_held & (first >= LONG_ENOUGH)
+            found |= is_held & (first >= LONG)
         return one[found], other[found]

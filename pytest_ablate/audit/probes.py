@@ -14,7 +14,7 @@ import orjson
 
 from pytest_ablate.audit.capabilities import merit
 from pytest_ablate.audit.findings import Finding
-from pytest_ablate.audit.soup import scorer_words
+from pytest_ablate.audit.soup import MOST_TERMS, scorer_words
 from pytest_ablate.audit.suite import Part, Suite
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.audits import Audit
@@ -76,7 +76,7 @@ class Probes:
             )
 
     def scores(self) -> dict[tuple[str, str], dict[int, float]]:
-        """For each capability and probe, what it earned on each case that it does not happen to be right on."""
+        """For each capability and probe, what it earned on each case where it is not the right answer."""
         if self.stopped:
             raise InputError(self.stopped[self._plan.name])
         scored = [trial for trial in self._trials if trial.get("score") is not None]
@@ -85,7 +85,7 @@ class Probes:
             raise InputError(
                 f"The audit could not stand in for the strategy of {self._task.name}: "
                 f"{errors[0] if errors else 'the task never called it'}\n"
-                'Give audit(stand_in=…) a function that wraps `answer()` as a strategy, or pass skip="scorer".'
+                'Give audit(stand_in=…) a function that makes a strategy of `answer`, or skip="scorer".'
             )
         earned: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
         right = defaultdict(list)
@@ -131,7 +131,16 @@ class Probes:
     def _text(self, probe: str, index: int) -> str:
         if probe != PROBES[3]:
             return ("", "Yes", self._suite.texts[index])[PROBES.index(probe)]
-        return " ".join(self._suite.terms[index] or self._soup) + "."
+        # One case's terms alone may be its right answer, so those of its whole capability go in.
+        pooled = self._pooled[self._suite.capabilities[index]]
+        return " ".join(dict.fromkeys([*self._suite.terms[index], *pooled]) or self._soup) + "."
+
+    @functools.cached_property
+    def _pooled(self) -> dict[str, list[str]]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for capability, terms in zip(self._suite.capabilities, self._suite.terms, strict=True):
+            counts[capability].update(terms)
+        return {name: [term for term, _ in own.most_common(MOST_TERMS)] for name, own in counts.items()}
 
     @functools.cached_property
     def _soup(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from pytest_ablate.study.code import named_functions, nested
 from pytest_ablate.study.tasks import Task
 
-_MOST_TERMS, _MOST_FUNCTIONS, _LONGEST_TERM = 300, 50, 40
+MOST_TERMS, _MOST_FUNCTIONS, _LONGEST_TERM = 300, 50, 40
 
 
 def scorer_words(task: Task) -> list[str]:
@@ -21,14 +21,14 @@ def scorer_words(task: Task) -> list[str]:
         code, namespace = function.__code__, function.__globals__
         named = [namespace.get(name) for each in nested(code) for name in each.co_names]
         values = [*(each.co_consts for each in nested(code)), *named, function.__defaults__]
-        found |= dict.fromkeys(islice(_texts(values, depth=6), _MOST_TERMS))
+        found |= dict.fromkeys(islice(_texts(values, depth=6), MOST_TERMS))
         for helper in named_functions(code, namespace, ()):
             is_library = (
                 "site-packages" in helper.__code__.co_filename or "pytest_ablate" in helper.__module__
             )
             if helper not in functions and not is_library:
                 functions.append(helper)
-    return list(found)[:_MOST_TERMS]
+    return list(found)[:MOST_TERMS]
 
 
 def _texts(value: Any, depth: int) -> Iterator[str]:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.audits import Audit, Selector
-from pytest_ablate.study.cases import Cases, read_rows
+from pytest_ablate.study.cases import Cases, Rows, read_rows
+from pytest_ablate.tables.json_text import valid_text
 
 TERMS_FIELDS = ("terms", "keywords")
 _SAMPLE = 200
@@ -56,7 +55,9 @@ class Suite:
             [text for part, own in zip(parts, selectors, strict=True) for text in texts_of(part.values, own)],
             [found for part in parts for found in _lists(part.values, answer, split=False)],
             [found for part in parts for found in _lists(part.values, terms, split=True)],
-            tuple({getattr(each, "__name__", str(each)): None for own in selectors for each in own}),
+            tuple(
+                {each if isinstance(each, str) else "each case": None for own in selectors for each in own}
+            ),
         )
 
 
@@ -66,21 +67,24 @@ class Training:
     where: Callable[[int], str]
 
     @classmethod
-    def of(cls, audit: Audit, folder: Path) -> Training:
-        sources = [read_rows(source, folder, "the training data") for source in audit.train]
-        texts = []
-        for rows in sources:
+    def of(cls, audit: Audit, fields: Sequence[str], folder: Path) -> Training:
+        """`fields` hold the cases' texts. Where the rows have none of them, a case may be in any field."""
+        texts: list[str] = []
+        places: list[tuple[Rows, int]] = []
+        for source in audit.train:
+            rows = read_rows(source, folder, "the training data")
             require(rows.values, audit.train_text, "train_text")
-            named = audit.train_text or [each for each in audit.text if isinstance(each, str)]
-            # Where the fields are named otherwise, a case may stand in any of them.
-            texts += texts_of(rows.values, _present(rows.values, named) or [lambda row: row])
-        starts = [0, *accumulate(len(rows.values) for rows in sources)]
-
-        def where(index: int) -> str:
-            number = bisect_right(starts, index) - 1
-            return sources[number].where(index - starts[number])
-
-        return cls(texts, where)
+            if selectors := _present(rows.values, audit.train_text or fields):
+                found = list(enumerate(texts_of(rows.values, selectors)))
+            else:
+                found = [
+                    (i, valid_text(text))
+                    for i, row in enumerate(rows.values)
+                    for text in strings(_whole(row))
+                ]
+            texts += [text for _, text in found]
+            places += [(rows, index) for index, _ in found]
+        return cls(texts, lambda index: places[index][0].where(places[index][1]))
 
 
 def select(case: Any, selector: Selector) -> Any:
@@ -103,14 +107,13 @@ def text_selectors(values: Sequence[Any], named: Sequence[Selector]) -> list[Sel
     for value in values[:_SAMPLE]:
         lengths.update({name: len(item) for name, item in _fields(value).items() if isinstance(item, str)})
     del lengths["id"]
-    return [name for name, _ in lengths.most_common(1)] or [_whole_case]
+    return [name for name, _ in lengths.most_common(1)] or [_whole]
 
 
 def texts_of(values: Sequence[Any], selectors: Sequence[Selector]) -> list[str]:
     columns = ([select(value, selector) for value in values] for selector in selectors)
     cells = ([cell if type(cell) is str else "\n".join(strings(cell)) for cell in cells] for cells in columns)
-    texts = map("\n".join, zip(*cells, strict=True))
-    return [text if text.isascii() else text.encode(errors="backslashreplace").decode() for text in texts]
+    return [valid_text("\n".join(row)) for row in zip(*cells, strict=True)]
 
 
 def strings(value: Any) -> Iterable[str]:
@@ -123,7 +126,7 @@ def strings(value: Any) -> Iterable[str]:
     return () if value is None else (str(value),)
 
 
-def _whole_case(case: Any) -> Any:
+def _whole(case: Any) -> Any:
     return _fields(case) or case
 
 

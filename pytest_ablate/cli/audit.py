@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    args.train = args.train and list(map(Path, args.train))
     audit = Audit.of(**{name: getattr(args, name) for name in _LISTS})
     if audit.retrieved and not args.capability:
         raise InputError("--retrieved needs --capability, to know each case's own.")
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read(paths: Sequence[Path], audit: Audit, id: str | None) -> tuple[dict[str, Rows], list[Finding], int]:
     """The files whose cases are to be compared, the faults of all files, and how many there are."""
-    training = {Path(path).resolve() for path in audit.train}
+    training = {path.resolve() for path in audit.train}
     read, findings, seen = {}, [], set()
     for given in paths:
         for path in files.case_files(given, audit.allow) if given.is_dir() else [given]:

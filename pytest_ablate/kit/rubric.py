@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TypeAlias
 
 from pytest_ablate.words import holds, stem, stemmed, stems, words
@@ -15,12 +15,13 @@ Checks: TypeAlias = Mapping[str, str | Sequence[str]]
 
 _GLUE = frozenset(
     words(
-        """a about after against all also am an any are aren't as at be because been before being between both
-        but by can can't cannot could did do does doesn't don't down during each every for from had has have he
-        her here his how i if in into is isn't it its just may me might more most must my no not of off on once
-        one only onto other our out over own per same shall she should since so some such than that the their
-        them then there these they this those though through to too under unless until up us very was we were
-        what when where whether which while who why will with without won't would yet you your"""
+        """a about after against all also am an any are aren't as at be because been before being between
+        both but by can can't cannot could did do does doesn't don't down during each every for from had has
+        have he her here his how i if in into is isn't it its just may me might more most must my no not of
+        off on once one only onto other our out over own per same shall she should since so some such than
+        that the their them then there these they this those though through to too under unless until up us
+        very was we were what when where whether which while who why will with without won't would yet you
+        your"""
     )
 )
 _JOINS = frozenset(("and", "or"))
@@ -30,7 +31,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 LONGEST_LIST = 7
 """The most content words that a sentence strings together with no glue between them."""
 OWN_SHARE = 0.2
-"""An answer that uses three terms or more needs this share of words from neither the rubric nor the prompt."""
+"""An answer with three terms or more needs this share of words from neither the rubric nor the prompt."""
 TERSE = 5
 """The most words in a bare answer, such as "Ottawa" or "100 degrees Celsius"."""
 
@@ -52,7 +53,8 @@ class Rubric:
 
     `capabilities` holds each capability's checks, and `common` those of all. An `exempt` capability skips the
     common checks and the check of the topic. `prefixes` are labels that a strategy puts before its answer:
-    texts, or compiled patterns.
+    texts, or compiled patterns. `case_terms` are the terms of all the cases' own checks: a soup of terms such
+    as "out of date" looks like a sentence to a rubric that does not know them.
 
     >>> rubric = Rubric({"repair": {"undoes": ["revert", "roll back"], "checks": ["test"]}})
     >>> prompt = "The cache patch broke the login page. What now?"
@@ -70,6 +72,7 @@ class Rubric:
         exempt: Iterable[str] = (),
         prefixes: Iterable[str | re.Pattern[str]] = (),
         topic_words: int = 3,
+        case_terms: Iterable[str] = (),
     ) -> None:
         self.capabilities = {name: _listed(checks) for name, checks in (capabilities or {}).items()}
         self.common = _listed(common or {})
@@ -80,13 +83,14 @@ class Rubric:
         ]
         self.topic_words = topic_words
         listed = [terms for checks in (self.common, *self.capabilities.values()) for terms in checks.values()]
-        self._vocabulary = {word for terms in listed for term in terms for word in stems(term).split()}
+        self._vocabulary = _content(words(" ".join(chain(case_terms, *listed))))
         for capability in self.exempt:
             self._checks(capability, None)
 
     def ablate_fingerprint(self) -> str:
         prefixes = [(prefix.pattern, prefix.flags) for prefix in self.prefixes]
-        return repr((self.capabilities, self.common, sorted(self.exempt), prefixes, self.topic_words))
+        settings = sorted(self.exempt), prefixes, self.topic_words, sorted(self._vocabulary)
+        return repr((self.capabilities, self.common, *settings))
 
     def terms(self, capability: str | None = None, checks: Checks | None = None) -> list[str]:
         """Every term that earns something, for `study.audit(terms=…)`."""
@@ -121,7 +125,9 @@ class Rubric:
         refused = None
         if not prose:
             refused = "soup" if own else "echo" if sentences else "empty"
-        elif len(hits) > 2 and len(fresh) < OWN_SHARE * len(said):
+        elif (len(hits) > 2 or len((said - asked) & self._vocabulary) > TERSE) and len(
+            fresh
+        ) < OWN_SHARE * len(said):
             refused = "soup"
         elif not is_exempt and len(said & asked) < min(self.topic_words, (len(asked) + 1) // 2):
             refused = "off topic"
@@ -157,6 +163,5 @@ def _content(tokens: Iterable[str]) -> set[str]:
 
 def _is_prose(sentence: Sequence[str]) -> bool:
     tokens = [token for token in sentence if token not in _JOINS]
-    runs = [(is_glue, len(list(run))) for is_glue, run in groupby(tokens, _GLUE.__contains__)]
-    has_glue = any(is_glue for is_glue, _ in runs)
-    return len(tokens) > 2 and has_glue and all(is_glue or size <= LONGEST_LIST for is_glue, size in runs)
+    lists = [len(list(run)) for is_glue, run in groupby(tokens, _GLUE.__contains__) if not is_glue]
+    return len(tokens) > max(2, sum(lists)) and max(lists, default=0) <= LONGEST_LIST

@@ -67,8 +67,6 @@ class Audit:
 
 
 def _are_files(train: Any) -> bool:
-    return (
-        isinstance(train, list | tuple)
-        and len(train) > 0
-        and all(isinstance(item, str | os.PathLike) and is_table(Path(item)) for item in train)
-    )
+    """A list of texts is the training data itself, unless one of them names a table."""
+    items = train if isinstance(train, list | tuple) else ()
+    return any(isinstance(i, os.PathLike) or (isinstance(i, str) and is_table(Path(i))) for i in items)

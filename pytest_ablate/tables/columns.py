@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pytest_ablate.errors import InputError
 from pytest_ablate.tables import bulk
 from pytest_ablate.tables.grid import is_total
+from pytest_ablate.tables.json_text import valid_text
 from pytest_ablate.tables.names import match_field
 from pytest_ablate.tables.numbers import is_number, parse_numbers
 from pytest_ablate.tables.reader import TableFile
@@ -39,7 +40,7 @@ class Columns:
     def of_records(cls, name: str, records: Records) -> Columns:
         rows = records.rows
         names = dict.fromkeys(chain.from_iterable(rows))
-        table = pa.table({_valid(str(key)): _array([row.get(key) for row in rows]) for key in names})
+        table = pa.table({valid_text(str(key)): _array([row.get(key) for row in rows]) for key in names})
         return cls(name, table, records.where, records.decimal_comma)
 
     @classmethod
@@ -181,9 +182,4 @@ def _array(values: list[Any]) -> pa.Array:
 def _text(value: Any) -> str | None:
     if value is None or (isinstance(value, float) and value != value):
         return None
-    return _valid(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
-
-
-def _valid(text: str) -> str:
-    """JSON can spell a lone surrogate, which Arrow cannot hold."""
-    return text.encode(errors="backslashreplace").decode()
+    return valid_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))

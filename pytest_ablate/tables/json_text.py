@@ -25,6 +25,11 @@ def has_integer_of(digits: int, data: bytes) -> bool:
     return b" " + b"0" * digits in data.translate(_SHAPE)
 
 
+def valid_text(text: str) -> str:
+    """JSON can spell a lone surrogate, which Arrow cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def parse_values(text: str, name: str) -> list[Any]:
     """Each top-level value of the text: one for JSON, one a line for JSON Lines."""
     data = text.encode()
@@ -71,7 +76,9 @@ def _scan(text: str, name: str) -> Iterator[tuple[int, Any]]:
 def _explain(error: json.JSONDecodeError, name: str, first_line: int) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
     line = error.lineno
-    if not after or (error.msg.startswith("Unterminated") and "\n" not in after.rstrip()):
+    if re.fullmatch(r"[\w.+-]{0,4}\s*", after) or (
+        error.msg.startswith("Unterminated") and "\n" not in after.rstrip()
+    ):
         cause = "the file ends in the middle of a value, so it is cut off. Export it again"
     elif after.startswith(("//", "/*", "#", "```")):
         cause = "JSON allows no comment or code fence. Remove it"

@@ -39,7 +39,9 @@ def _sheets(data: bytes, name: str) -> dict[str, Sheet]:
             check_size(sum(member.file_size for member in archive.infolist()), name)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible
         }
