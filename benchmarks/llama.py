@@ -22,7 +22,7 @@ from pytest_ablate.kit.llama.model import share_of_cores
 from pytest_ablate.study.trial import RUNNING, Trial
 
 TASKS = Path(__file__).parents[1] / "fixtures" / "best_of_k" / "tasks.jsonl"
-PROMPTS = [json.loads(line)["prompt"].rstrip() for line in TASKS.read_text().splitlines()[5::10]]
+PROMPTS = [json.loads(line)["prompt"].rstrip() for line in TASKS.read_text().splitlines()[5::13]]
 SAMPLING = {
     "max_tokens": 48,
     "temperature": 0.8,

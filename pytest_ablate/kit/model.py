@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack
 
+from pytest_ablate.errors import InputError
 from pytest_ablate.kit.cache import CallCache
 from pytest_ablate.kit.calls import Answer, Message, ModelError, Options, Reply, Request, ToolCall
 from pytest_ablate.kit.clock import off_the_clock
@@ -34,6 +35,10 @@ class Model(abc.ABC):
 
     def __init__(self, *, cache: bool | CallCache = False, price: tuple[float, float] | None = None) -> None:
         """`price` is in dollars for a million input tokens and for a million output tokens."""
+        if price is not None and not (
+            isinstance(price, tuple | list) and len(price) == 2 and min(price) >= 0
+        ):
+            raise InputError(f"price is (input, output) in dollars for a million tokens, not {price!r}.")
         self._cache = CallCache() if cache is True else cache or None
         self._price = price
 

@@ -70,7 +70,7 @@ class OpenAI(Model):
         key = self._api_key or ("none" if self._base_url else os.environ.get("OPENAI_API_KEY"))
         if not key:
             raise InputError(f"{self.name} needs a key. Set OPENAI_API_KEY, or pass api_key= or base_url=.")
-        hooks = {"request": [self._pace.wait], "response": [self._pace.heed]}
+        hooks: Any = {"request": [self._pace.wait], "response": [self._pace.heed]}
         return openai.OpenAI(
             base_url=self._base_url,
             api_key=key,

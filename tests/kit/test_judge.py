@@ -90,7 +90,7 @@ STUDY = """
 
 def test_it_serves_a_pairwise_study_blind(lab):
     lab.study(STUDY)
-    (comparison,) = lab.run().green("position bias").comparisons
+    (comparison,) = lab.run().green("judge_position_bias", "judge_agreement").comparisons
     assert (comparison["candidate_value"], comparison["verdict"]) == (1, "pass")
     assert len(lab.told()) == 60 and not any("zebra" in seen or "quokka" in seen for seen in lab.told())
     assert lab.run(RULING="B, I think").red("unreadable").verdicts == ["incomplete"]

@@ -143,6 +143,11 @@ def test_a_bad_request_is_refused(options, message):
         Scripted().chat("hi", **options)
 
 
+def test_a_price_has_two_parts():
+    with pytest.raises(InputError, match="price is"):
+        Scripted(price=0.5)
+
+
 def test_workers_share_the_cache_so_a_new_scorer_costs_no_model_time(lab):
     source = """
         from pytest_ablate import kit

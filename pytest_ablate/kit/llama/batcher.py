@@ -42,6 +42,7 @@ class Batcher:
         self._lock = threading.Lock()
         self._running = False
         self._waiting: deque[Job] = deque()
+        self._branches: list[Branch] = []
         self._seconds: dict[int, float] = {}
         """The fastest pass seen at each width."""
         self._clear()
@@ -71,15 +72,17 @@ class Batcher:
     def _run(self) -> None:
         while True:
             with self._lock:
-                self._running = bool(self._waiting or self._branches) and threading.main_thread().is_alive()
+                self._running = bool(self._waiting or self._branches)
                 if not self._running:
                     return
             try:
+                if not threading.main_thread().is_alive():
+                    raise ModelError("Python is exiting, so the call was dropped.")
                 self._admit()
                 if self._branches:
                     self._step()
             except Exception as error:
-                for job in [branch.job for branch in self._branches] or [self._waiting[0]]:
+                for job in [branch.job for branch in self._branches] or [self._waiting.popleft()]:
                     job.fail(error)
                 self._branches = []
             if not self._branches:
@@ -87,7 +90,7 @@ class Batcher:
 
     def _clear(self) -> None:
         self._context.clear()
-        self._branches: list[Branch] = []
+        self._branches = []
         self._free = list(range(WIDTH))
         self._used = 0
 

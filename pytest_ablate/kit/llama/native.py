@@ -91,7 +91,7 @@ class Weights:
     def _render(self, messages: Any) -> str:
         if self._template is None:
             raise InputError(f"{self.path} has no chat template. Use an instruct model, or complete().")
-        return self._template(messages=messages).prompt
+        return str(self._template(messages=messages).prompt)
 
 
 class Context:
@@ -157,6 +157,7 @@ class Context:
         api.llama_memory_clear(self._memory, False)
 
     def save(self, sequence: int) -> ctypes.Array[ctypes.c_uint8]:
+        state: ctypes.Array[ctypes.c_uint8]
         state = (ctypes.c_uint8 * api.llama_state_seq_get_size(self._context, sequence))()
         api.llama_state_seq_get_data(self._context, state, len(state), sequence)
         return state

@@ -63,8 +63,8 @@ def draw(logits: Floats, request: Request, dice: Sequence[Random], grammar: Gram
     if grammar is None:
         return tokens
     # Checking the whole vocabulary costs more than a pass of a small model, so it waits for a refusal.
-    refused = np.flatnonzero(~grammar.allows(tokens))
-    if refused.size:
+    refused = np.flatnonzero(~grammar.allows(tokens)).tolist()
+    if refused:
         allowed = np.flatnonzero(grammar.allows(np.arange(len(logits))))
         if not allowed.size:
             raise ModelError("No token of this model's vocabulary can continue the schema. Simplify it.")

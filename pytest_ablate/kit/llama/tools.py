@@ -23,7 +23,8 @@ def as_plain_chat(request: Request) -> Request:
     optional = request.tool_choice == "auto"
     system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
     system += ["Tools:\n" + "\n".join(map(_describe, request.tools)), CALL + ANSWER * optional]
-    forms, definitions = [], {}
+    forms = []
+    definitions: dict[str, Any] = {}
     for number, tool in enumerate(request.tools):
         # References count from the root, so each tool's definitions move there, under names of their own.
         text = json.dumps(tool.get("parameters") or _object(), default=dict)

@@ -69,11 +69,12 @@ def test_the_same_seed_gives_the_same_bits_whatever_shares_the_batch(llama, tmp_
     system = {"role": "system", "content": RULES}
     calls = [([system, {"role": "user", "content": text}], 2, 6) for text in ("Hello", "A joke?")]
     calls += [("Once upon a time", 5, 8), ("def f(", 1, 3)]
+    calls += [("word " * 260, 1, 3)]  # Past 256 cells, llama.cpp may divide attention among its threads.
 
     def sample(model, prompt, k, length):
         return model.sample(prompt, k, seed=5, max_tokens=length, temperature=1, embed=True, logprobs=True)
 
-    alone, crowded = (kit.LlamaCpp(path, cache=False, context=512, threads=n) for n in (1, 2))
+    alone, crowded = (kit.LlamaCpp(path, cache=False, context=1024, threads=n) for n in (1, 2))
     expected = [sample(alone, *call) for call in calls]
     with ThreadPoolExecutor(4) as threads:
         assert [*threads.map(lambda call: sample(crowded, *call), calls[::-1])][::-1] == expected
