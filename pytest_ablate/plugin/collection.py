@@ -16,10 +16,9 @@ from pytest_ablate.plugin.audits import AuditItem, audit_items
 from pytest_ablate.plugin.gates import ClosingItem, CustomGateItem, GateItem, PromoteItem, pair_labels
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.layout import Layout
-from pytest_ablate.plugin.narrowing import files_left_out
+from pytest_ablate.plugin.narrowing import files_left_out, require_at_home
 from pytest_ablate.plugin.trials import TrialItem
 from pytest_ablate.session.options import Options
-from pytest_ablate.settings import Settings
 from pytest_ablate.study.blocks import Block, shard_cases
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask, require_candidate
 from pytest_ablate.study.study import Study
@@ -45,11 +44,6 @@ class Collection:
         self._closing: dict[Study, set[str]] = defaultdict(set)
         self._custom_gates: dict[Study, list[str]] = defaultdict(list)
 
-    @pytest.fixture(scope="session")
-    def ablate_settings(self) -> Settings:
-        """The session's settings, with ini keys and options applied."""
-        return self.options.settings
-
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
@@ -72,6 +66,7 @@ class Collection:
         self._collected.add(declared)
         if not self._meet(declared.study):
             return []
+        require_at_home(self.config, declared.study, bases[0])
         if declared.study not in self._planned:
             self._planned[declared.study] = PlannedStudy(declared.study, self.options.settings)
         expand = self._task_items if isinstance(declared, Task) else self._custom_gate_items

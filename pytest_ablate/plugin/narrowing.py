@@ -12,6 +12,17 @@ from _pytest.pathlib import fnmatch_ex
 from pytest_ablate.study.study import Study
 
 
+def require_at_home(config: pytest.Config, study: Study, item: pytest.Function) -> None:
+    """Nothing could tell when a task from anywhere else was left out."""
+    in_test_file = _is_test_file(config, study.file)
+    home = study.file if in_test_file else study.file.parent
+    if not item.path.resolve().is_relative_to(home.resolve()):
+        raise study.error(
+            f"{item.originalname} in {item.path.name} lies outside {home}, where the study's tasks belong. "
+            "Define the study in a module that is no test file, in a folder that holds all its tasks."
+        )
+
+
 def files_left_out(config: pytest.Config, study: Study, imported: Collection[Path]) -> list[str]:
     """Tasks register on import, so a test file that was not imported may hold some."""
     if study.file in imported:
@@ -24,12 +35,16 @@ def files_left_out(config: pytest.Config, study: Study, imported: Collection[Pat
 
 
 def _test_files(config: pytest.Config, home: Path) -> Iterator[Path]:
-    patterns, closed = config.getini("python_files"), [*config.getini("norecursedirs"), "__pycache__"]
+    closed = [*config.getini("norecursedirs"), "__pycache__"]
     for folder, folders, files in os.walk(home):
         if "pyvenv.cfg" in files or "conda-meta" in folders:
             folders.clear()
             continue
         folders[:] = sorted(f for f in folders if not any(fnmatch_ex(p, Path(folder, f)) for p in closed))
         for path in (Path(folder, name) for name in sorted(files) if name.endswith(".py")):
-            if any(fnmatch_ex(pattern, path) for pattern in patterns):
+            if _is_test_file(config, path):
                 yield path
+
+
+def _is_test_file(config: pytest.Config, path: Path) -> bool:
+    return any(fnmatch_ex(pattern, path) for pattern in config.getini("python_files"))

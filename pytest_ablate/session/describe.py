@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import platform
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -30,8 +31,12 @@ def cases_table(studies: Sequence[PlannedStudy]) -> pa.Table:
     ).combine_chunks()
 
 
-def new_manifest(studies: Sequence[PlannedStudy], project: Project, versions: dict[str, str]) -> Manifest:
+def new_manifest(
+    studies: Sequence[PlannedStudy], project: Project, versions: dict[str, str], model: str | None
+) -> Manifest:
     commit, dirty = project.commit()
+    # The setting chooses what the strategies run, as a source file does. A hub name hashes as "missing".
+    weights = f"{Path(model).name} {project.hash(model)}" if model else "unset"
     return Manifest(
         studies=tuple(planned.plan for planned in studies),
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -44,7 +49,7 @@ def new_manifest(studies: Sequence[PlannedStudy], project: Project, versions: di
         },
         commit=commit,
         dirty=dirty,
-        sources=project.sources(),
+        sources={**project.sources(), "the model setting": weights},
     )
 
 

@@ -44,7 +44,9 @@ def open_run(
     """Everything that can refuse the session does so before a folder is made."""
     cases = cases_table(studies)
     manifest = dataclasses.replace(
-        new_manifest(studies, project, versions), shard=options.shard, narrowed=bool(narrowed)
+        new_manifest(studies, project, versions, options.settings.model),
+        shard=options.shard,
+        narrowed=bool(narrowed),
     )
     if options.resume and narrowed:
         raise InputError(f"--ablate-resume finishes a whole run, and {next(iter(narrowed.values()))}")

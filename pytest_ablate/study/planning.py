@@ -58,8 +58,7 @@ class PlannedStudy:
     def add(
         self, task: Task, file: Path, function: str, variant: str, parameters: Mapping[str, Any]
     ) -> PlannedTask:
-        home = self.study.file.parent
-        place = file.relative_to(home).as_posix() if file.is_relative_to(home) else file.name
+        place = file.resolve().relative_to(self.study.file.resolve().parent).as_posix()
         label = f"{function}[{variant}]" if variant else function
         name = f"{place}::{label}"
         if name not in self.tasks:

@@ -168,6 +168,12 @@ def test_the_files_together_fail(lab, spread):
     assert lab.run().red().verdicts == ["fail"]
 
 
+def test_a_task_where_its_absence_would_go_unseen(lab):
+    write(lab)
+    lab.write("test_more.py", "from test_study import study\n@study.task\ndef test_more(strategy): return 1")
+    lab.run().red("test_more in test_more.py lies outside")
+
+
 def test_a_task_hidden_by_a_namesake(lab):
     write(lab, before="@study.task(CASES)\ndef test_it(case, strategy): return 1 - strategy")
     assert lab.run().red("test_it was declared and not collected").verdicts == ["incomplete"]

@@ -63,6 +63,10 @@ def test_a_users_own_fixtures_keep_their_names_under_the_flag(lab):
     lab.run("--ablate-study", "first").green("50 passed")
 
 
+def test_a_session_raises_no_warning(lab):
+    lab.run("-W", "error", "--strict-markers", "--strict-config", "--ablate-study", "first").green()
+
+
 def test_one_study_alone(lab):
     assert lab.run().red().verdicts == ["pass", "fail"]
     assert lab.run("--ablate-study", "first").green().verdicts == ["pass"]

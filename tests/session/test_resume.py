@@ -126,6 +126,11 @@ def test_a_change_is_refused_by_name(lab, name, in_git):
     assert len(lab.told()) == before
 
 
+def test_another_model_is_refused(lab):
+    lab.run("--ablate-model=maker/small", FAIL_AT="c7-new-1").red()
+    lab.run("--ablate-model=maker/large", "--ablate-resume").red("the model setting")
+
+
 def test_a_prompt_that_only_a_worker_read_counts_too(lab):
     lab.run("-n2", FAIL_AT="c7-new-1").red()
     lab.write("prompt.txt", "Be long.")
