@@ -248,3 +248,53 @@ def test_a_rerun_plugin_retries_nothing(lab, how):
 def test_cases_that_differ_between_workers(lab):
     write(lab, task="[{'id': c['id'], 'n': os.getpid()} for c in CASES]")
     assert lab.run("-n", "2").red("a worker collected other cases").verdicts == ["incomplete"]
+
+
+def test_an_inconclusive_gate_item_fails(lab):
+    write(lab, task="CASES[:3]")
+    assert lab.run().red("1 failed", "inconclusive: new against old").verdicts == ["inconclusive"]
+
+
+def test_a_gate_that_returns_false(lab):
+    write(lab, before="@study.gate\ndef test_rule(comparison): return comparison.delta < 0")
+    assert lab.run().red("it returned False").verdicts == ["fail"]
+
+
+def test_a_custom_gate_is_not_asked_about_an_incomplete_study(lab):
+    rule = "@study.gate\ndef test_rule(comparison): tell('asked')"
+    write(lab, study="gate=None", before=rule)
+    lab.run("-k", "c3 or test_rule").red("1 failed", "narrowed")
+    assert not lab.told()
+
+
+def test_a_deselected_gate_leaves_the_other_unable_to_pass(lab):
+    write(lab, before="@study.gate\ndef test_rule(comparison): assert False")
+    assert lab.run("-k", "not test_rule").red("test_rule[new] was not selected").verdicts == ["incomplete"]
+
+
+def test_two_studies_with_one_name(lab):
+    write(lab, before="other = ablate.Study('s', {'a': 0, 'b': 1})")
+    lab.run().red("two studies are named 's'")
+
+
+def test_a_study_without_a_task(lab):
+    write(lab, before="other = ablate.Study('other', {'a': 0, 'b': 1})")
+    lab.run().red("'other'", "no task of it was collected")
+
+
+def test_an_assertion_from_a_library(lab, how):
+    write(lab, "import numpy\nnumpy.testing.assert_equal(strategy, 0.75)\nreturn strategy")
+    assert lab.run(*how).red("AssertionError").verdicts == ["incomplete"]
+
+
+def test_an_assertion_inside_a_strategy_that_the_task_also_names(lab):
+    lab.study("""
+        def old():
+            assert False, "index is stale"
+        study = ablate.Study("s", {"old": old, "new": lambda: True})
+
+        @study.task([{"n": i} for i in range(12)])
+        def test_it(strategy):
+            assert strategy() or strategy is old
+    """)
+    assert lab.run().red("index is stale").verdicts == ["incomplete"]

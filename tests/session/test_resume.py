@@ -56,7 +56,8 @@ def test_a_signal_loses_only_the_trials_in_flight(lab, unbroken, number, how):
     lab.wait_until(lambda: lab.told("waiting"))
     os.killpg(running.process.pid, number)
     outcome = running.wait().red()
-    assert outcome.verdicts == ([] if number == signal.SIGKILL else ["incomplete"])
+    if number != signal.SIGKILL:
+        assert outcome.says("the session was interrupted").verdicts == ["incomplete"]
     assert resumed(lab, *how) == unbroken
     assert len(lab.told()) - len(set(lab.told())) <= (10 if how else 0)  # on their way from a worker
 
@@ -170,3 +171,9 @@ def test_listing_and_pruning_spare_unfinished_runs(lab):
     assert newest.name in lines[0] and "narrowed" in lines[0] and "unfinished" in lines[2]
     lab.ablate("runs", "prune", "--keep=1").green("Removed 1 run")
     assert lab.runs() == [unfinished, newest]
+
+
+def test_an_added_module_is_refused(lab):
+    lab.run(FAIL_AT="c7-new-1").red()
+    lab.write("conftest.py", "")
+    lab.run("--ablate-resume").red("were added: conftest.py")

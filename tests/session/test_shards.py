@@ -83,3 +83,11 @@ def test_more_shards_than_cases(lab):
 @pytest.mark.parametrize("place", ["0/2", "3/2", "half"])
 def test_a_bad_shard(lab, place):
     lab.run(f"--ablate-shard={place}").red("I from 1 to N")
+
+
+def test_a_narrowed_shard_is_red_and_so_is_its_merge(lab):
+    lab.study(STUDY + "@study.task\ndef test_other(strategy): return strategy\n")
+    shard(lab, "1/2").green()
+    lab.run("--ablate-shard=2/2", "--ablate-dir=../shards/2", "-k", "not 1-new and not 2-new").red("narrowed")
+    lab.run("--ablate-merge=../shards").red("narrowed")
+    lab.ablate("compare", "../shards").red("narrowed")
