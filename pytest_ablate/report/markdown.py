@@ -24,12 +24,12 @@ _ENTITIES = {ord(mark): f"&#{ord(mark)};" for mark in "\\[]<>&*_`~|$:."}
 
 
 def render(report: Report) -> str:
-    """Verdicts first; then as much of each study's reasons, and then of its details, as fits."""
+    """As much as fits of the verdicts, the reasons of red studies, those of the rest, and the details."""
     studies = report.studies
     blocks = [(0, 0, _overview(report))] if len(studies) > 1 else []
     for place, study in enumerate(studies, 1):
-        blocks += [(1, place, block) for block in _essentials(report, study)]
-        blocks += [(2, place, block) for block in _details(study)]
+        blocks += [(1 + study.passed, place, block) for block in _essentials(report, study)]
+        blocks += [(3, place, block) for block in _details(study)]
     kept, room = [], MAX_BYTES - 200
     for _, place, block in sorted(blocks, key=lambda block: block[0]):
         room -= len(block.encode()) + 2
@@ -43,7 +43,7 @@ def render(report: Report) -> str:
 
 
 def _overview(report: Report) -> str:
-    red_first = sorted(report.studies, key=lambda study: study.verdict in (None, "pass"))
+    red_first = sorted(report.studies, key=lambda study: study.passed)
     lines = [f"{(study.verdict or 'no gate').upper()}: {clip(study.name, 80)}" for study in red_first]
     title = _title(count(len(report.studies), "study", "studies"), report.verdict)
     return f"## {title}\n\n{_list(first(lines, MAX_ROWS))}"
@@ -61,8 +61,7 @@ def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
         yield _table(scores)
     for explanation in filter(None, summary.explanations(report, study)):
         worst = [f"worst cases: {', '.join(explanation.worst)}"] if explanation.worst else []
-        title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
-        yield f"**{_text(title)}**\n\n{_list([*first(explanation.reasons, 10), *worst])}"
+        yield f"**{_text(explanation.heading)}**\n\n{_list([*first(explanation.reasons, 10), *worst])}"
         if explanation.command and len(explanation.command) < 500:
             yield f"<pre>{html.escape(explanation.command, quote=False)}</pre>"
     if lines := [*(f"Warning: {line}" for line in first(summary.warnings(study), 10)), *summary.notes(study)]:

@@ -42,6 +42,10 @@ class StudyReport:
         return worst_verdict(comparison.verdict for comparison in self.result.comparisons)
 
     @property
+    def passed(self) -> bool:
+        return self.verdict in (None, "pass")
+
+    @property
     def unit(self) -> Unit:
         """The unit of the study's own metric."""
         values = [strategy.value for strategy in self.result.strategies]
@@ -69,13 +73,13 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return self.verdict in (None, "pass")
+        return all(study.passed for study in self.studies)
 
     def look_at(self, case_id: str) -> str | None:
         """The shell command that shows one case, where there is one that can be pasted."""
         # Set apart by a space alone, such an id would be read as an option or as a file of arguments.
         is_odd = case_id.startswith(("-", "@"))
-        source = [_near(self.run.folder)] if self.run.folder else self.source
+        source = [near(self.run.folder)] if self.run.folder else self.source
         if self.command:
             command = f"{self.command} --ablate-case{'=' if is_odd else ' '}{shlex.quote(case_id)}"
         elif source:
@@ -96,7 +100,7 @@ def build_report(
     return Report(run, tuple(_study(run, result, ledger) for result in results), command, source)
 
 
-def _near(path: Path) -> str:
+def near(path: Path) -> str:
     """Relative where it can be, since a report is read on other machines."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 

@@ -23,6 +23,10 @@ class Explanation:
     worst: tuple[str, ...]
     command: str | None
 
+    @property
+    def heading(self) -> str:
+        return ": ".join(filter(None, [self.title, outcome(self.comparison)]))
+
     def __bool__(self) -> bool:
         return bool(self.reasons or self.worst)
 
@@ -65,10 +69,15 @@ def outcome(comparison: Comparison) -> str:
     return (comparison.verdict or "").upper()
 
 
+def urgency(comparison: Comparison) -> tuple[bool, bool]:
+    """A sort key. What stops the merge comes first, so that it is neither folded away nor left out."""
+    return comparison.role != "candidate", comparison.verdict in (None, "pass")
+
+
 def explanations(report: Report, study: StudyReport) -> list[Explanation]:
     """One for each comparison that has something to say beyond why the whole study is incomplete."""
     found = []
-    for c in study.result.comparisons:
+    for c in sorted(study.result.comparisons, key=urgency):
         reasons = tuple(reason for reason in c.reasons if reason not in study.result.incomplete)
         is_shown = c.role == "candidate" and not study.result.incomplete
         # An ablation's arms are meant to lose cases, so only a gate makes those worth a look.

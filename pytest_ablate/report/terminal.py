@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
+from collections import Counter
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.report import evidence, summary, tables
@@ -19,6 +21,7 @@ from pytest_ablate.verdict.comparison import Comparison
 MAX_ROWS = 12
 """Of a table that only describes, such as slices."""
 MAX_ARMS = 40
+MAX_EXPLAINED = 3
 
 
 def render(report: Report, *, width: int, colour: bool) -> str:
@@ -51,15 +54,16 @@ def _study(screen: Screen, report: Report, study: StudyReport) -> None:
         for reason in first(result.incomplete, 5):
             _reason(screen, reason)
     explanations = list(filter(None, summary.explanations(report, study)))
-    is_alone = len(result.comparisons) == 1
-    for explanation in explanations[:MAX_ROWS]:
-        if not is_alone:
-            screen.gap()
-            title = ": ".join(filter(None, [explanation.title, summary.outcome(explanation.comparison)]))
-            screen.say(title, tone_of(explanation.comparison.verdict))
-        _explain(screen, explanation, reasons=5 if len(explanations) <= 2 else 3)
-    if len(explanations) > MAX_ROWS:
-        screen.say(f"… and the reasons of {len(explanations) - MAX_ROWS:,} more in the JSON report", "dim")
+    if len(explanations) > MAX_EXPLAINED:
+        _briefly(screen, explanations)
+    else:
+        for explanation in explanations:
+            if len(result.comparisons) > 1:
+                screen.gap()
+                screen.say(explanation.heading, tone_of(explanation.comparison.verdict))
+            for reason in first(explanation.reasons, 5):
+                _reason(screen, reason)
+            _worst(screen, explanation)
     _details(screen, study)
     warnings, notes = summary.warnings(study), summary.notes(study)
     if warnings or notes:
@@ -75,9 +79,26 @@ def _reason(screen: Screen, reason: str) -> None:
         screen.say(clip(line, 1000), indent=2)
 
 
-def _explain(screen: Screen, explanation: summary.Explanation, *, reasons: int) -> None:
-    for reason in first(explanation.reasons, reasons):
-        _reason(screen, reason)
+def _briefly(screen: Screen, explanations: list[summary.Explanation]) -> None:
+    """Of many candidates: the main reason of each, and the worst cases of the first that failed."""
+    reasoned = [explanation for explanation in explanations if explanation.reasons]
+    names = Counter(explanation.comparison.candidate for explanation in explanations)
+    screen.gap()
+    lines = [
+        f"{e.title if names[e.comparison.candidate] > 1 else e.comparison.candidate}: {e.reasons[0]}"
+        for e in reasoned
+    ]
+    for line in first(lines, MAX_ROWS):
+        screen.say(clip(line, 1000))
+    if any(len(explanation.reasons) > 1 for explanation in reasoned):
+        screen.say("Each has its other reasons in the JSON and HTML reports.", "dim")
+    if failed := next((e for e in reasoned if e.worst and e.comparison.verdict == "fail"), None):
+        screen.gap()
+        screen.say(failed.heading, "bad")
+        _worst(screen, failed)
+
+
+def _worst(screen: Screen, explanation: summary.Explanation) -> None:
     if not explanation.worst:
         return
     worst = f"worst cases: {', '.join(explanation.worst)}"
@@ -110,7 +131,8 @@ def _is_news(other: Comparison) -> bool:
     """Whether an ungated metric earns a line. The judges' bill is summed up in the notes."""
     if other.metric.startswith("judge_"):
         return not is_counter(other.metric)
-    return bool(other.wins or other.losses)
+    is_one_sided = math.isnan(other.baseline_value) != math.isnan(other.candidate_value)
+    return bool(other.wins or other.losses) or (is_one_sided and not is_counter(other.metric))
 
 
 def _some(screen: Screen, table: Table, limit: int) -> None:
@@ -123,7 +145,7 @@ def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
     """A case's fields, and each strategy's scores and outputs. Nothing is cut."""
     cases = evidence.read_cases(run, evidence.rows_of(run, case_id))
     if not cases:
-        some = ", ".join(run.cases["case"].slice(0, 3).to_pylist())
+        some = ", ".join(map(repr, run.cases["case"].slice(0, 3).to_pylist()))
         raise InputError(f"The run has no case {case_id!r}. Give a whole id, such as {some}.")
     screen = Screen(width, colour)
     for case in cases.values():
@@ -131,7 +153,8 @@ def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
         screen.say(f"{case.study}: case {case.id} of {case.task}", "bold")
         screen.say(f"capability {case.capability}" + f", group {case.group}" * (case.group != case.id), "dim")
         for name, value in case.fields.items():
-            _quote(screen, name, value)
+            if value != case.id:
+                _quote(screen, name, value)
         for strategy, trials in case.trials.items():
             screen.gap()
             screen.say(strategy, "bold")

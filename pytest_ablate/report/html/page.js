@@ -46,7 +46,7 @@ function diff(before, after) {
 function detail(change, names) {
   const fields = [["task", change.task], ...change.fields].flatMap(([name, value]) => [
     element("dt", "", name),
-    element("dd", "", value),
+    element("dd", value.includes("\n") ? "lines" : "", value),
   ]);
   const texts = change.outputs.includes(null) ? change.outputs.map((text) => [text]) : diff(...change.outputs);
   const sides = names.map((name, side) => {

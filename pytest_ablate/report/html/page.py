@@ -15,7 +15,6 @@ from pytest_ablate.report.html.changes import MAX_TEXT, changed_cases
 from pytest_ablate.report.html.sections import Figure
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.text import clip, count, first, visible
-from pytest_ablate.verdict.comparison import Comparison
 
 CASE_BYTES = 6_000_000
 """For the changed cases of all studies. With the limits on rows, it keeps the page under 10 MB."""
@@ -52,12 +51,12 @@ def render(report: Report) -> str:
 
 
 def _study(report: Report, study: StudyReport) -> dict[str, Any]:
-    ordered = sorted((c for c in study.result.comparisons if c.cases or c.metrics), key=_urgency)
+    ordered = sorted((c for c in study.result.comparisons if c.cases or c.metrics), key=summary.urgency)
     detailed = ordered[:MAX_DETAILED]
     titled = [(c, summary.pair_name(c)) for c in detailed]
     return {
         "report": study,
-        "explanations": sorted(summary.explanations(report, study), key=lambda e: _urgency(e.comparison)),
+        "explanations": summary.explanations(report, study),
         "metric": tables.metric_name(study),
         "scores": sections.forest(tables.scores(study)),
         "effects": sections.forest(tables.effects(study)),
@@ -76,11 +75,6 @@ def _study(report: Report, study: StudyReport) -> dict[str, Any]:
         "not_detailed": len(ordered) - len(detailed),
         "changes": changed_cases(report.run, detailed, CASE_BYTES // len(report.studies)),
     }
-
-
-def _urgency(comparison: Comparison) -> tuple[bool, bool]:
-    """What stops the merge comes first, so that it is neither folded away nor left out."""
-    return comparison.role != "candidate", comparison.verdict in (None, "pass")
 
 
 def _hash(source: str) -> str:

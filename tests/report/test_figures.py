@@ -1,0 +1,35 @@
+import math
+
+import pytest
+
+from pytest_ablate.report.figures import MONEY, TIME, unit_for
+from pytest_ablate.study.plan import StudyPlan
+
+PLAN = StudyPlan("study", ("a", "b"), (("a", "b"),), ())
+
+
+@pytest.mark.parametrize(
+    ("metric", "written"),
+    [
+        ("mean", "25.0%"),
+        ("cost", "$0.25"),
+        ("judge_cost", "$0.25"),
+        ("p95(latency)", "250ms"),
+        ("latency_p50", "250ms"),
+        ("latency_ms", "0.250"),
+        ("mean/cost", "0.250"),
+    ],
+)
+def test_a_value_is_written_in_its_metrics_unit(metric, written):
+    assert unit_for(PLAN, metric, 0.25).value(0.25) == written
+
+
+def test_prices_keep_three_digits_at_any_size():
+    assert [MONEY.delta(v) for v in (0, -1e-17, 0.00201, -1200)] == [
+        "$0.00",
+        "$0.00",
+        "+$0.00201",
+        "-$1,200.00",
+    ]
+    assert [TIME.value(v) for v in (100, 0.02, 3.456e-6, math.nan)] == ["100s", "20ms", "3.46µs", "n/a"]
+    assert TIME.interval(-math.inf, 0.5) == "-∞ … +500ms"
