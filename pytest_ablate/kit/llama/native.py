@@ -157,8 +157,7 @@ class Context:
         api.llama_memory_clear(self._memory, False)
 
     def save(self, sequence: int) -> ctypes.Array[ctypes.c_uint8]:
-        state: ctypes.Array[ctypes.c_uint8]
-        state = (ctypes.c_uint8 * api.llama_state_seq_get_size(self._context, sequence))()
+        state = (ctypes.c_uint8 * int(api.llama_state_seq_get_size(self._context, sequence)))()
         api.llama_state_seq_get_data(self._context, state, len(state), sequence)
         return state
 
