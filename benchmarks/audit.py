@@ -63,7 +63,8 @@ def row(folder, name, count, vocabulary=30_000, prefix="", train=0):
     took, memory, findings = audit(folder, "cases.jsonl", *["--train", "train.jsonl"] * bool(train))
     found = {tuple(finding["cases"]) for finding in findings}
     figures = f"{took:.1f} s | {1e6 * took / (count + train):.0f} µs | {memory:,.0f} MB"
-    return f"| {name} | {count:,} | {figures} | {len(found & planted) / len(planted):.1%} | {len(found - planted)} |"
+    recall = len(found & planted) / len(planted)
+    return f"| {name} | {count:,} | {figures} | {recall:.1%} | {len(found - planted)} |"
 
 
 if __name__ == "__main__":

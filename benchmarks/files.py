@@ -3,7 +3,8 @@
 python benchmarks/files.py [MOST_ROWS]
 
 The bare parsers are the `csv` and `json` modules for text, pyarrow for Parquet and python-calamine for
-workbooks, each giving Python rows. Logs are the test suite's, with their samples repeated. Times are CPU time.
+workbooks, each giving Python rows. Logs are the test suite's, with their samples repeated.
+Times are CPU time.
 """
 
 import csv
@@ -87,7 +88,9 @@ TABLES = {
     ),
     "clean.xlsx": (
         write_workbook,
-        lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
+        lambda path: (
+            CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        ),
     ),
 }
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import chain
 
 NUMBER = (
     r"(?:(?<![\w)])-[$€£]?)?"
@@ -17,13 +18,15 @@ _SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|(?<!s)es|(?<!s)s|(?<=ss)es|e)$")
 
 def words(text: str) -> list[str]:
     """Lower-case words and numbers. Punctuation goes, but not a sign or a symbol: -5, 3.14 and C++ stay."""
+    return list(chain.from_iterable(map(_words_of, plain(text).split())))
+
+
+@lru_cache(maxsize=1 << 16)
+def _words_of(chunk: str) -> tuple[str, ...]:
     tokens: list[str] = []
-    for number, run in _TOKEN.findall(plain(text)):
-        if number:
-            tokens.append(number.replace(",", ""))
-        else:
-            tokens += [run] if run.isascii() and run.isalpha() else "".join(map(_spaced, run)).split()
-    return tokens
+    for number, run in _TOKEN.findall(chunk):
+        tokens += [number.replace(",", "")] if number else "".join(map(_spaced, run)).split()
+    return tuple(tokens)
 
 
 def plain(text: str) -> str:

@@ -13,7 +13,7 @@ from pytest_ablate.audit.findings import Finding, about_cases, excerpt
 from pytest_ablate.audit.near import Shingles
 from pytest_ablate.audit.suite import Suite, Training
 from pytest_ablate.audit.templates import Links, first_alike, slot_links
-from pytest_ablate.audit.tokens import Tokens
+from pytest_ablate.audit.tokens import NUMBER, Tokens
 from pytest_ablate.words import normalised
 
 _MESSAGES = {
@@ -28,8 +28,10 @@ def duplicates(suite: Suite) -> list[Finding]:
     everyone = np.arange(len(suite.texts))
     tokens = Tokens.of(suite.texts)
     same = _first_equal(list(map(normalised, suite.texts)))
-    alike = first_alike(tokens)
-    originals = tokens.only(alike == everyone)
+    # Bare numbers are data, and no template.
+    is_text = np.bincount(tokens.owners()[tokens.ids != NUMBER], minlength=len(everyone)) > 0
+    alike = np.where(is_text, first_alike(tokens), everyone)
+    originals = tokens.only(is_text & (alike == everyone))
     steps = {
         "duplicate": [(everyone, same)],
         "clone": [(everyone, alike), slot_links(originals)],

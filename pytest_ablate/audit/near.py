@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -41,11 +40,11 @@ class Shingles:
         texts = np.arange(len(tokens.sizes))
         edges = np.searchsorted(owners, texts), np.searchsorted(owners, texts, side="right") - 1
         self.ends = np.append(ids, 0)[np.stack(edges, axis=1)]
-        coded = pa.array((ids[1:].astype(np.int64) << 32 | ids[:-1])[inside]).dictionary_encode()
+        pairs, count = _numbered((ids[1:].astype(np.int64) << 32 | ids[:-1])[inside])
         starts = np.searchsorted(owners[1:][inside], np.arange(len(tokens.sizes) + 1))
         self.matrix = csr_array(
-            (np.ones(len(coded), bool), coded.indices.to_numpy().copy(), starts),
-            shape=(len(tokens.sizes), len(coded.dictionary)),
+            (np.ones(len(pairs), bool), pairs, starts.astype(np.int32)),
+            shape=(len(tokens.sizes), count),
         )
         self.matrix.sum_duplicates()
         self.sizes = np.diff(self.matrix.indptr)
@@ -128,3 +127,13 @@ class Shingles:
             is_held = (shared >= CONTAINED * first) & (mass >= DISTINCTIVE * self.masses[one])
             found |= is_held & (first >= LONG)
         return one[found], other[found]
+
+
+def _numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int32], int]:
+    """A number for each distinct key, and how many there are, in a third of the memory of `np.unique`."""
+    order = np.argsort(keys)
+    keys.sort()
+    ranks = np.cumsum(keys[1:] != keys[:-1], dtype=np.int32)
+    numbers = np.zeros(len(keys), np.int32)
+    numbers[order[1:]] = ranks
+    return numbers, int(numbers.max(initial=0)) + 1

@@ -118,6 +118,8 @@ def texts_of(values: Sequence[Any], selectors: Sequence[Selector]) -> list[str]:
 
 def strings(value: Any) -> Iterable[str]:
     """Every text and number in some nested data. Of a chat message, its content."""
+    if type(value) is str:
+        return (value,)
     if isinstance(value, Mapping):
         value = value["content"] if "role" in value and "content" in value else list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
@@ -155,7 +157,8 @@ def require(values: Sequence[Any], selectors: Iterable[Selector], role: str) -> 
 
 def _lists(values: Sequence[Any], selectors: Sequence[Selector], *, split: bool) -> list[list[str]]:
     """With `split`, one cell of text lists several items, as a CSV file has to."""
-    present = _present(values, selectors)
+    if not (present := _present(values, selectors)):
+        return [[]] * len(values)
 
     def items(found: Any) -> Iterable[str]:
         return re.split(r"\s*[,;|\n]\s*", found) if split and isinstance(found, str) else strings(found)

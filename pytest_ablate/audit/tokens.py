@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_\u3040-\u9fff]+|\S")
+_BATCH = 20_000
 NUMBER = 0
 """The one token that stands for every number."""
 
@@ -32,12 +34,11 @@ class Tokens:
     @classmethod
     def of(cls, texts: Sequence[str]) -> Tokens:
         """Arrow splits at spaces, so that Python looks at each distinct chunk only once."""
-        split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string()))
-        chunks = split.flatten().dictionary_encode()
         numbers = {"0": NUMBER}
         plain = {NUMBER}
-        pieces = []
-        for chunk in chunks.dictionary.to_pylist():
+
+        @functools.cache
+        def pieces(chunk: str) -> list[int]:
             own = []
             for token in _TOKEN.findall(chunk if chunk.isascii() else unicodedata.normalize("NFKC", chunk)):
                 own.append(
@@ -45,13 +46,21 @@ class Tokens:
                 )
                 if not token[0].isupper():
                     plain.add(own[-1])
-            pieces.append(own)
-        tokens = pa.array(pieces, pa.large_list(pa.int32())).take(chunks.indices)
+            return own
+
+        ids, sizes = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        for start in range(0, len(texts), _BATCH):
+            split = pc.utf8_split_whitespace(pa.array(texts[start : start + _BATCH], pa.large_string()))
+            chunks = split.flatten().dictionary_encode()
+            distinct = pa.array(map(pieces, chunks.dictionary.to_pylist()), pa.large_list(pa.int32()))
+            tokens = distinct.take(chunks.indices)
+            ids.append(tokens.flatten().to_numpy())
+            sizes.append(np.diff(tokens.offsets.to_numpy()[split.offsets.to_numpy()]))
         is_name = np.ones(len(numbers), bool)
         is_name[list(plain)] = False
         return cls(
-            tokens.flatten().to_numpy(),
-            np.diff(tokens.offsets.to_numpy()[split.offsets.to_numpy()]),
+            np.concatenate(ids),
+            np.concatenate(sizes),
             np.array([unicodedata.category(token[0])[0] not in "PCZ" for token in numbers]),
             is_name,
         )
@@ -67,9 +76,11 @@ class Tokens:
 
 def scramble(values: NDArray[np.integer]) -> NDArray[np.uint64]:
     """A hash of each integer, by the finaliser of SplitMix64."""
-    mixed = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    mixed ^= mixed >> np.uint64(31)
-    return mixed
+    hashes = values.astype(np.uint64)
+    for start in range(0, len(hashes), _BATCH):  # in place, and in blocks that stay in the cache
+        block = hashes[start : start + _BATCH]
+        block += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            block ^= block >> np.uint64(shift)
+            block *= np.uint64(factor)
+    return hashes

@@ -24,6 +24,14 @@ COMMANDS = {
 }
 
 
+class _NoPandas:
+    """Arrow imports pandas, if it is installed, to make any array. That takes longer than most commands."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the ablate command does not use pandas", name=name)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 if every gate passed, 1 if one did not or a check found a fault, and 2 for bad input."""
     argv = sys.argv[1:] if argv is None else argv
@@ -39,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(_run=module.run)
     args = parser.parse_args(argv)
+    sys.meta_path.insert(0, no_pandas := _NoPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -50,4 +59,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        sys.meta_path.remove(no_pandas)
     return status

@@ -31,7 +31,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 LONGEST_LIST = 7
 """The most content words that a sentence strings together with no glue between them."""
 OWN_SHARE = 0.2
-"""An answer with three terms or more needs this share of words from neither the rubric nor the prompt."""
+"""An answer with more terms than checks needs this share of words from neither the rubric nor the prompt."""
 TERSE = 5
 """The most words in a bare answer, such as "Ottawa" or "100 degrees Celsius"."""
 
@@ -121,13 +121,12 @@ class Rubric:
         hits = {term for terms in wanted.values() for term in terms if holds(text, term)}
         said, asked = {word for sentence in prose for word in _content(sentence)}, _content(words(prompt))
         fresh = said - asked - self._vocabulary - {word for term in hits for word in term.split()}
+        is_stuffed = len(hits) > max(2, len(wanted)) or len((said - asked) & self._vocabulary) > TERSE
 
         refused = None
         if not prose:
             refused = "soup" if own else "echo" if sentences else "empty"
-        elif (len(hits) > 2 or len((said - asked) & self._vocabulary) > TERSE) and len(
-            fresh
-        ) < OWN_SHARE * len(said):
+        elif (is_stuffed and len(fresh) < OWN_SHARE * len(said)) or (len(hits) > 2 and not fresh):
             refused = "soup"
         elif not is_exempt and len(said & asked) < min(self.topic_words, (len(asked) + 1) // 2):
             refused = "off topic"

@@ -107,6 +107,8 @@ class ProbeItem(AuditItem):
     def runtest(self) -> None:
         from pytest_ablate.audit.probes import Probes
 
+        if self.planned.study.cost and self.options.settings.budget is None:
+            raise InputError("The study declares a cost, so its scorer is not probed without a budget.")
         desk = Probes(self.task, self.planned.plan, self.audit)
         self.block, bench = desk.block(), Bench(self.options, lambda: desk)
         try:

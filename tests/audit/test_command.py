@@ -96,6 +96,7 @@ def test_finds_cases_that_are_alike_unless_they_share_a_group(audit, kind, texts
         [f"When will my card {verb}?" for verb in ("arrive", "expire", "work")],
         ["What is 2 + 3?", "What is 2 ^ 3?"],
         ["Hello"],
+        ["1 2", "3 4", "5 6"],
         ["?", "\ud83d", "\x1b[2J"],
     ],
 )

@@ -171,3 +171,37 @@ def test_probes_stop_at_the_first_dollar_unless_allowed(lab):
 def test_a_misspelt_option_or_field_is_red(lab, options, message):
     lab.study(f"{STUDY}study.audit({options}){TASK}")
     lab.run().red(message)
+
+
+def test_a_study_that_declares_a_cost_is_not_probed_without_a_budget(lab):
+    task = TASK.replace("strategy):", "strategy):\n    tell('ran')")
+    lab.study(STUDY.replace("solve})", "solve}, cost=0.01)") + "study.audit()" + task)
+    lab.run().red("not probed without a budget")
+    assert not lab.told()
+
+
+def test_cases_may_be_objects_or_the_test_function_itself(lab):
+    lab.study("""
+        from dataclasses import make_dataclass
+
+        study = ablate.Study("s", {"a": 1, "b": 2}, gate=None)
+        study.audit()
+        other = ablate.Study("objects", {"a": 1, "b": 2}, gate=None)
+        other.audit(skip=["size", "scorer"])
+        Case = make_dataclass("Case", ["id", "body"], slots=True)
+
+        @study.task
+        @pytest.mark.parametrize("n", range(3))
+        def test_plain(strategy, n):
+            assert strategy > n
+
+        @other.task([Case(n, f"Fix bug {n} for me") for n in range(3)])
+        def test_objects(case, strategy):
+            return strategy > case.id
+    """)
+    outcome, items = outcomes(lab)
+    assert {name for name in items if items[name] != "passed"} == {
+        "audit[s-size]",
+        "audit[objects-duplicates]",
+    }
+    outcome.red("test_study has 3 of the 7 groups", "0: Fix bug 0 for me")

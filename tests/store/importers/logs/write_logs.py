@@ -2,8 +2,8 @@
 
     python write_logs.py inspect pydantic-evals lm-eval promptfoo
 
-They come from inspect-ai 0.3.299, pydantic-evals 2.85, lm-eval 0.4.13 and promptfoo 0.126. Each holds the sums
-1+1 to 6+6. The old model gets the first two right, and the new one the first five.
+They come from inspect-ai 0.3.299, pydantic-evals 2.85, lm-eval 0.4.13 and promptfoo 0.126.
+Each holds the sums 1+1 to 6+6. The old model gets the first two right, and the new one the first five.
 """
 
 import json
