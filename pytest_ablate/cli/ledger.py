@@ -14,6 +14,7 @@ from pytest_ablate.ledger.describe import describe, figure
 from pytest_ablate.ledger.history import history_of
 from pytest_ablate.ledger.layout import study_folder, study_folders
 from pytest_ablate.ledger.receipts import Receipt, read_chain
+from pytest_ablate.ledger.rollback import roll_back
 from pytest_ablate.report.text import count, visible
 from pytest_ablate.settings import current_settings
 
@@ -118,10 +119,7 @@ def verify(args: argparse.Namespace) -> int:
 
 def rollback(args: argparse.Namespace) -> int:
     """make an earlier incumbent the incumbent again"""
-    from pytest_ablate.ledger.rollback import roll_back
-
-    reason = args.reason and visible(args.reason)
-    _say(describe(roll_back(_folder(args), args.to, reason)))
+    _say(describe(roll_back(_folder(args), args.to, args.reason)))
     return 0
 
 

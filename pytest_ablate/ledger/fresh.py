@@ -10,7 +10,7 @@ from collections import Counter
 
 import pyarrow as pa
 
-from pytest_ablate.ledger.replay import trials_of
+from pytest_ablate.ledger.scores import trials_of
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import Round, StudyPlan
 from pytest_ablate.verdict.incumbent import seeds_to_store

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from pytest_ablate.ledger import scores
 from pytest_ablate.ledger.layout import study_folder
 from pytest_ablate.ledger.receipts import Kind, Receipt, inspect_chain, lineage
-from pytest_ablate.ledger.replay import trials_of
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import INCUMBENT
 
@@ -79,7 +78,7 @@ def history(ledger: Path, study: str, run: Run | None = None) -> History | None:
 
 def _suites(run: Run, study: str) -> dict[str, str]:
     plan = next(plan for plan in run.manifest.studies if plan.name == study)
-    trials = trials_of(run, plan, plan.pairs[0][0] if plan.pairs else plan.strategies[0])
+    trials = scores.trials_of(run, plan, plan.pairs[0][0] if plan.pairs else plan.strategies[0])
     rows = trials.filter(pc.is_in(trials["status"], pa.array(["ok", "zeroed"])))["case_row"].unique()
     return scores.suites(plan, scores.case_sheet(run.cases, study), scores.case_keys(run.cases.take(rows)))
 

@@ -26,8 +26,8 @@ from pytest_ablate.ledger.receipts import (
     read_chain,
     rounded,
 )
-from pytest_ablate.ledger.replay import alone, best, replay, trials_of, without_stale
-from pytest_ablate.ledger.scores import Needs, Sheet
+from pytest_ablate.ledger.replay import alone, best, replay, without_stale
+from pytest_ablate.ledger.scores import Needs, Sheet, trials_of
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import INCUMBENT, Round, StudyPlan
@@ -148,6 +148,7 @@ def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
             commit=run.manifest.commit,
             dirty=run.manifest.dirty,
             run=run.manifest.id,
+            version=run.manifest.versions.get("pytest-ablate"),
         )
         scores.write_sheet(folder, "cases", cases)
         for each in (sheet, *(other for other in evidence if other is not sheet)):

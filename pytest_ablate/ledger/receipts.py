@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
-import pytest_ablate
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger.layout import SHORT
 from pytest_ablate.study.plan import Round, StudyPlan
@@ -112,12 +111,13 @@ class Receipt:
     commit: str | None = None
     dirty: bool = False
     run: str | None = None
+    version: str | None = None
+    """Of pytest-ablate, which reached the verdict."""
 
     number: int = 0
     """This and the rest are filled in by `append`."""
     previous: str | None = None
     created: str = ""
-    version: str = ""
     hash: str = ""
 
     @property
@@ -169,7 +169,7 @@ def inspect_chain(folder: Path) -> tuple[list[Receipt], list[str]]:
     """The receipts that can be read, and what is wrong with the chain."""
     # The head is written last, so it is read first: a promotion under way then looks like no fault.
     head, faults = _read_head(folder)
-    receipts, unreadable = [], set()
+    receipts, unreadable = [], set[int]()
     for path in sorted(folder.glob("receipts/[!.]*")):
         try:
             content = read_record(path)
@@ -194,7 +194,7 @@ def append(folder: Path, chain: Sequence[Receipt], receipt: Receipt) -> Receipt:
         number=len(chain) + 1,
         previous=chain[-1].hash if chain else None,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        version=pytest_ablate.__version__,
+        reason=receipt.reason and receipt.reason.encode(errors="backslashreplace").decode(),
     )
     content = orjson.loads(orjson.dumps(receipt))
     del content["hash"]

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pytest_ablate.ledger.scores import Sheet, case_keys, trial_table
 from pytest_ablate.store.run import Manifest, Run, StudyState
@@ -33,19 +32,10 @@ def alone(run: Run, plan: StudyPlan) -> StudyResult:
 
 def best(result: StudyResult, names: Sequence[str]) -> str:
     """The strategy with the best value. A tie goes to the first."""
-    sign = -1 if lower_is_better(result.plan) else 1
+    metric, declared = result.plan.metric, result.plan.lower_is_better
+    sign = -1 if metric in declared or parse_metric(metric).lower_is_better(declared) else 1
     values = {s.name: sign * s.value for s in result.strategies if not math.isnan(s.value)}
     return max(names, key=lambda name: values.get(name, -math.inf))
-
-
-def lower_is_better(plan: StudyPlan) -> bool:
-    return parse_metric(plan.metric).lower_is_better(plan.lower_is_better)
-
-
-def trials_of(run: Run, plan: StudyPlan, strategy: str, seeds: Sequence[int] | None = None) -> pa.Table:
-    trials = run.trials.filter(pc.equal(run.trials["strategy"], strategy))
-    trials = trials.filter(pc.equal(run.cases["study"].take(trials["case_row"]), plan.name))
-    return trials if seeds is None else trials.filter(pc.is_in(trials["seed"], pa.array(seeds, pa.int64())))
 
 
 def replay(

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger.layout import SHORT
 from pytest_ablate.ledger.receipts import parsed
-from pytest_ablate.store.run import CASES, METRIC, TRIALS
+from pytest_ablate.store.run import CASES, METRIC, TRIALS, Run
 from pytest_ablate.study.metrics import Metric, parse_metric
 from pytest_ablate.study.plan import StudyPlan
 from pytest_ablate.study.records import FORMAT, RESTORE, checksum, read_json, write_whole
@@ -79,6 +80,12 @@ def case_table(sheet: Sheet, study: str) -> pa.Table:
 
 def case_keys(cases: pa.Table) -> list[Key]:
     return list(zip(cases["task"].to_pylist(), cases["case"].to_pylist(), strict=True))
+
+
+def trials_of(run: Run, plan: StudyPlan, strategy: str, seeds: Sequence[int] | None = None) -> pa.Table:
+    trials = run.trials.filter(pc.equal(run.trials["strategy"], strategy))
+    trials = trials.filter(pc.equal(run.cases["study"].take(trials["case_row"]), plan.name))
+    return trials if seeds is None else trials.filter(pc.is_in(trials["seed"], pa.array(seeds, pa.int64())))
 
 
 def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan) -> Sheet:

@@ -98,8 +98,8 @@ def read_members(manifest: Path, sizes: Sizes, seed: int) -> Members:
     content = read_record(manifest)
     if content.get("seed") != seed or not isinstance(members := content.get("splits"), dict):
         raise InputError(
-            f"{manifest} is not the manifest of a split with seed {seed} (it has seed {content.get('seed')}). "
-            "Keep the seed, or name a new manifest."
+            f"{manifest} is not the manifest of a split with seed {seed} "
+            f"(it has seed {content.get('seed')}). Keep the seed, or name a new manifest."
         )
     if dropped := members.keys() - sizes.keys():
         raise InputError(

@@ -141,9 +141,10 @@ class Split:
         return self.whole.group
 
     def rows(self) -> Rows:
-        """The cases as their source gave them, so that a message still names the right line."""
+        """In the order of their ids: a frozen plan ignores the source's order, so training on it must too."""
         assigned = self.whole.assigned
         rows, kept = assigned.rows, [row for row, name in enumerate(assigned.splits) if name == self.name]
+        kept.sort(key=assigned.ids.__getitem__)
 
         def where(index: int) -> str:
             return rows.where(kept[index])

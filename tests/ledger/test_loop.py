@@ -89,7 +89,8 @@ def test_small_losses_show_as_drift_and_a_rollback_undoes_them(project):
     project.promote().green()
     project.wrong([*range(12), 13, 16, 19, 22])
     project.cases(range(330))
-    project.promote().green("refunds", "(receipt 1)")
+    (drift,) = project.promote().green("(receipt 1)").report["studies"][0]["drift"]["new"]
+    assert drift["drift"] == pytest.approx(-0.04)
     project.wrong([*range(12), 13, 16, 19, 22, 25])
     (drift,) = project.run().green().report["studies"][0]["drift"]["new"]
     assert (drift["capability"], drift["receipt"]) == ("refunds", 1)

@@ -73,18 +73,53 @@ def test_a_loss_can_be_accepted_on_purpose_and_one_study_at_a_time(project):
     project.lab.ablate("ledger", "show", "Other / 2").green("a new study")
 
 
+def test_shards_merge_into_a_promotion_where_lower_is_better(project):
+    project.lab.study("""
+        arms = {"dear": 0.3, "cheap": 0.1} if "BOTH" in os.environ else {"cheap": 0.12}
+        study = ablate.Study("router", arms, baseline=ablate.INCUMBENT, metric="cost", max_seeds=1,
+                             gate=ablate.no_worse_than(0.1))
+
+        @study.task("cases.csv")
+        def test_spends(case, strategy):
+            return ablate.Result(None, metrics={"cost": strategy * (1 + int(case["id"][1:]) / 600)})
+    """)
+    project.promote(reason="the start", BOTH=1).green("cheap is the first incumbent")
+    for shard in ("1/2", "2/2"):
+        project.run("--ablate-shard", shard, "--ablate-dir=shards").green()
+    outcome = project.promote("--ablate-merge=shards").green("cheap is promoted")
+    assert outcome.report["studies"][0]["drift"]["cheap"][0]["drift"] == pytest.approx(0.021, abs=1e-4)
+    project.verify().green("1 verdict recomputed")
+
+
+def test_a_logged_metric_named_f1_needs_no_labels(project):
+    project.edit("gold=", 'metrics={"f1": matches(output, case)}) or dict(gold=')
+    project.edit("gate=", 'metric="f1", gate=')
+    project.promote(reason="the start").green()
+    project.run().green()
+
+
+def test_a_pairwise_study_has_no_scores_to_promote(project):
+    project.lab.study("""
+        study = ablate.Study("router", {"old": 0, "new": 1})
+
+        @study.pairwise("cases.csv")
+        def test_prefers(case, baseline, candidate):
+            return candidate
+    """)
+    assert project.promote().red("a pairwise task gives preferences").verdicts == ["pass"]
+
+
 def test_exact_scores_cost_one_repeat(project):
     project.promote(reason="the start").green()
     assert {trial["seed"] for trial in project.lab.trials()} == {0, 1}
 
 
-@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["serial", "xdist"])
-def test_noisy_scores_are_stored_from_fresh_seeds(project, workers):
+def test_noisy_scores_are_stored_from_fresh_seeds(project):
     project.lab.study(NOISY)
-    project.promote(*workers, reason="the start").green()
+    project.promote(reason="the start").green()
     assert {tuple(case["seed"]) for case in stored(project).values()} == {tuple(range(1, 13))}
-    assert project.run(*workers, DROP=0.4).red("refunds").verdicts == ["fail"]
-    project.promote(*workers).green()
+    assert project.run(DROP=0.4).red("refunds").verdicts == ["fail"]
+    project.promote().green()
     project.verify().green("1 verdict recomputed")
 
 

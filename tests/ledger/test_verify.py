@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import receipts, scores
 from pytest_ablate.ledger.history import history
 from pytest_ablate.ledger.incumbent import align
+from pytest_ablate.ledger.rollback import roll_back
 from pytest_ablate.study.records import checksum, read_record, write_record
 from tests.ledger.damage import damaged
 from tests.ledger.project import forge, receipt_files
@@ -123,6 +125,28 @@ def test_a_promotion_cut_short_leaves_a_sound_ledger(ledger, folder):
     ledger("verify")
     write_record(folder / "head.json", {"number": 2, "receipt": chain[1].hash})
     assert "not recorded in head.json" in ledger("verify", status=1)
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2])
+def test_a_write_that_fails_counts_whole_or_not_at_all(ledger, folder, monkeypatch, writes):
+    chain = receipts.read_chain(folder)
+    write_record(folder / "head.json", {"number": 3, "receipt": chain[2].hash})  # cut short before, too
+    replace, allowed = Path.replace, iter(range(writes))
+
+    def until_the_disk_is_full(path, target):
+        if next(allowed, None) is None:
+            raise OSError("No space left on device")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", until_the_disk_is_full)
+    assert "cannot be written: No space" in ledger("rollback", "router", status=2)
+    assert f"ok ({4 + (writes == 2)} receipts" in ledger("verify")
+
+
+def test_writers_take_turns(ledger, folder):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: roll_back(folder, 1, "\udcff"), range(16)))
+    assert "ok (20 receipts" in ledger("verify")
 
 
 def raise_the_bar(receipt):

@@ -106,9 +106,14 @@ def test_only_the_seed_and_the_keys_decide():
     assert assign(changed) == assign(pairs(200)) != assign(pairs(200), seed=1)
 
 
+def test_a_split_has_one_order_whatever_its_source():
+    forward, backward = (ablate.split(cases, a=0.5, b=0.5) for cases in (pairs(40), pairs(40)[::-1]))
+    assert list(forward["a"]) == list(backward["a"])
+
+
 def test_the_assignment_is_the_same_in_every_release():
     final = ablate.split(pairs(20), group=PAIRS, final=4, train=None)["final"]
-    assert [case["id"] for case in final] == ["c2", "c3", "c10", "c11"]
+    assert [case["id"] for case in final] == ["c10", "c11", "c2", "c3"]
 
 
 def test_declaring_reads_nothing():
