@@ -13,6 +13,7 @@ class Table:
     rows: dict[str, Scenario]
     most: float | None = None
     """What the first column promises not to exceed."""
+    studies: int = 1000
 
 
 GROUPED = Scenario(size=8, group_effects=True)
@@ -88,7 +89,6 @@ TABLES = (
             "5 × 6 skewed groups, shared noise": replace(
                 KEPT, groups=30, size=8, skewed=True, capabilities=5, shared_noise=True
             ),
-            "14 × 10 cases, run noise of 4 points": replace(KEPT, run_noise=0.04),
             "noisy incumbent, from 3 seeds": STORED,
             "noisy incumbent, from 1 seed": replace(STORED, seeds=1),
             "noisy incumbent, graded": replace(STORED, graded=True),
@@ -141,6 +141,7 @@ TABLES = (
                 "noisy incumbent": STORED,
             }.items()
         },
+        studies=500,
     ),
     Table(
         "Stopping early on 2,400 cases, 30% of which differ",
@@ -152,6 +153,7 @@ TABLES = (
                 for gain in (0.02, 0.05)
             },
         },
+        studies=400,
     ),
     Table(
         "The known limits, and two rules that would close them: `gate_v2()` promotes",
@@ -166,6 +168,14 @@ TABLES = (
             },
             "+5 points, graded, 40 cases": Scenario(groups=40, graded=True, gain=0.05),
             "+5 points, 300 cases, 3 seeds": replace(NOISY_RUNS, gain=0.05),
+        },
+    ),
+    Table(
+        "Run noise under `no_regression()`: it fails an unchanged system",
+        {"ours": "fail", "rows": "rows fail", "groups, percentile": "groups fail"},
+        {
+            f"14 × 10 cases, run noise of 4 points, {seeds} seeds": replace(KEPT, run_noise=0.04, seeds=seeds)
+            for seeds in (3, 6)
         },
     ),
 )

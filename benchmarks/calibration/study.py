@@ -49,15 +49,13 @@ def simulate(world):
     passed = [
         pairing.estimate(pair, plan.metric)[0] for pair in plan.pairs if outcomes[pair].verdict == "pass"
     ]
-    literal = [apply(first.evidence(pair, gate_v2(literal=True))) for pair in plan.pairs]
+    literal = [first.evidence(pair, gate_v2(literal=True)) for pair in plan.pairs]
     return {
         "pass": bool(passed),
         "fail": any(outcome.verdict == "fail" for outcome in outcomes.values()),
         "trials": pairing.census.used.sum() / trials[0].num_rows,
-        "literal pass": any(outcome.verdict == "pass" for outcome in literal),
-        "literal breach": any(
-            first.evidence(pair, gate_v2(literal=True)).guard.having("confirmed") for pair in plan.pairs
-        ),
+        "literal pass": any(apply(evidence).verdict == "pass" for evidence in literal),
+        "literal breach": any(evidence.guard.having("confirmed") for evidence in literal),
         "padded": any(each.cautious(pairing.alpha) > 0 for each in passed),
         "always widened": any(_always_widened(each).lower(pairing.alpha) > 0 for each in passed),
         **_bootstraps(world),

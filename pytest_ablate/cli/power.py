@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_ablate.cli.compare import add_question_arguments, question_of, read
 from pytest_ablate.errors import InputError
+from pytest_ablate.report.summary import pair_name
 from pytest_ablate.report.text import visible
 from pytest_ablate.report.write import write_text
 from pytest_ablate.stats.power import POWER
@@ -72,15 +73,15 @@ def run(args: argparse.Namespace) -> int:
 def _describe(comparison: Comparison, unit: Unit, args: argparse.Namespace) -> list[str]:
     pilot = comparison.pilot()
     lines = [
-        f"{comparison.study}: {comparison.candidate} vs {comparison.baseline}, {unit.delta(comparison.delta)} on "
+        f"{comparison.study}: {pair_name(comparison)}, {unit.delta(comparison.delta)} on "
         f"{count(pilot.cases, 'case')} in {count(comparison.groups, 'group')}, {count(pilot.seeds, 'seed')}"
     ]
     detectable = pilot.detectable(args.power)
     if not math.isfinite(detectable):
-        return [*lines, "  too few groups differ to tell what this suite can detect: run a larger pilot"]
+        return [*lines, "  too few groups differ to tell what it can detect: run a larger pilot"]
     lines.append(f"  smallest gain that it detects {args.power:.0%} of the time: {unit.size(detectable)}")
     if pilot.noise is not None:
-        lines.append(f"  {pilot.noise:.0%} of the variance is noise between seeds, the rest between cases")
+        lines.append(f"  {pilot.noise:.0%} of the variance is noise between seeds")
     for gain in args.gain or [detectable / 2]:
         lines.append(f"  a gain of {unit.size(gain)} takes {remedy(pilot, gain, args.power)}")
     return lines

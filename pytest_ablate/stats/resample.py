@@ -31,6 +31,7 @@ _ENUMERATED = 13
 _BLOCK = 2**18
 _ROWS = 1024
 _SEED = 20_260_101
+_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float64)
 
 
 def bundles(groups: int, limit: int) -> Ints:
@@ -65,9 +66,25 @@ def weighted_sums(columns: Sequence[Floats], method: Method = "double-or-nothing
     """Σ w·column on each draw, for all columns in one pass, and equal ones once."""
     distinct = {column.tobytes(): column for column in columns}
     exact = on_grid(np.stack(list(distinct.values()), axis=1))
-    totals = np.ascontiguousarray(resample(lambda weights: weights @ exact, len(exact), method).T)
-    by_content = dict(zip(distinct, totals, strict=True))
+    if method == "double-or-nothing" and len(exact) > _ENUMERATED:
+        totals = _by_bytes(exact)
+    else:
+        totals = resample(lambda weights: weights @ exact, len(exact), method)
+    by_content = dict(zip(distinct, np.ascontiguousarray(totals.T), strict=True))
     return [by_content[column.tobytes()] for column in columns]
+
+
+def _by_bytes(columns: Floats) -> Floats:
+    """The same as the matrix product, and quicker: each random byte looks up the sum of its eight groups."""
+    groups, width = columns.shape
+    eights = np.zeros((-(-groups // 64) * 64, max(width, 4)))  # numpy copies rows of four fastest
+    eights[:groups, :width] = columns
+    words = np.ascontiguousarray(_bits(groups).view(np.uint64).T).view(np.uint8).reshape(-1, RESAMPLES + 1, 8)
+    totals, part = np.zeros((2, RESAMPLES + 1, eights.shape[1]))
+    for byte in range(-(-groups // 8)):
+        sums = _BYTES @ eights[8 * byte : 8 * byte + 8]
+        totals += sums.take(words[byte // 8, :, byte % 8], axis=0, out=part, mode="clip")
+    return np.asarray(totals[:, :width])
 
 
 def _flips(groups: int) -> Iterator[Floats]:

@@ -86,7 +86,7 @@ class Catalogue:
                 f"no trial logged the metric {name!r}.{''.join(f' Did you mean {c!r}?' for c in close)} "
                 f"Logged: {', '.join(grid.logged) or 'none'}. Built in: {', '.join(BUILT_IN)}."
             )
-        if not len(self.in_use(values)):
+        if all(np.isnan(values[arm.index]).all() for arm in self.census.arms.values()):
             raise InputError(lack)
         return values
 

@@ -11,6 +11,7 @@ from pytest_ablate.stats.resample import Bools, Ints, effective_groups
 from pytest_ablate.store.run import METRIC
 from pytest_ablate.study.metrics import SCORE, Metric
 from pytest_ablate.study.plan import INCUMBENT, LOOKS
+from pytest_ablate.verdict import arrays
 from pytest_ablate.verdict.figures import count, some
 from pytest_ablate.verdict.grid import NONE, TIE, Arm, Coverage, Grid, Status
 from pytest_ablate.verdict.result import Counts
@@ -103,7 +104,7 @@ class Census:
             skipped_cases=int(self.skipped.sum()),
             excluded_cases=int(self.excluded.sum()),
             new_cases=int(self.new.sum()) if self._on_record.any() else 0,
-            retries=int(np.fmax(grid.column("attempts")[ran] - 1, 0).sum()),
+            retries=int(np.fmax(arrays.floats(grid.run.trials["attempts"])[ran] - 1, 0).sum()),
             spent=total("spent"),
             judge_cost=total(f"{METRIC}judge_cost"),
         )
@@ -239,6 +240,11 @@ class Census:
                 how = "excluded on an error" if self.excluded[gone[codes] > 0].all() else "skipped"
                 yield f"every case of the {kind} {some([names[i] for i in np.flatnonzero(gone)])} was {how}"
                 return
+        for extra in grid.rounds:
+            used = np.logical_or.reduce(self.used[:, :, np.isin(self.seeds, extra.seeds)], axis=(0, 2))
+            repeated = {grid.capabilities[code] for code in np.unique(grid.capability[used])}
+            if not self._is(Status.missing).any() and (idle := sorted({*extra.capabilities} - repeated)):
+                yield f"no trial of the top-up of {some(idle)} gave a score, so its doubt stands"
         if self.coverage == "plan" and (
             empty := sorted({task.name for task in grid.plan.tasks} - {*grid.tasks})
         ):

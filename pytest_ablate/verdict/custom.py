@@ -24,7 +24,7 @@ class Trials:
         self._sample, self._column, self._labels = sample, column, labels
         self._means: list[Statistic] = []
         self._calls = 0
-        self._weights = np.ones((1, 1))
+        self._weights: Floats | None = None
         self.lacking: list[Bools] = []
         """For each column that was read, the trials of the run without it."""
 
@@ -47,15 +47,18 @@ class Trials:
 
     def mean(self, values: ArrayLike) -> Floats:
         """A column, with a row for each resample."""
+        numbers = np.asarray(values, np.float64)
+        if numbers.shape != self._sample.trials.shape:
+            raise ValueError("trials.mean takes one value for each trial, made from no other mean")
+        if self._weights is None:
+            return numbers[:, None]
         if self._calls == len(self._means):
-            numbers = np.asarray(values, np.float64)
-            if numbers.shape != self._sample.trials.shape:
-                raise ValueError("trials.mean takes one value for each trial, made from no other mean")
             self._means.append(metrics.mean(self._sample.rows, numbers))
         self._calls += 1
         return self._means[self._calls - 1](self._weights)[:, None]
 
-    def evaluate(self, name: str, weights: Floats) -> Floats:
+    def evaluate(self, name: str, weights: Floats | None) -> Floats:
+        """On each resample, or without weights on each trial alone."""
         self._weights, self._calls = weights, 0
         self.lacking.clear()
         try:
@@ -63,7 +66,7 @@ class Trials:
                 result = np.asarray(REGISTERED[name].function(self), np.float64)
         except Exception as error:
             raise InputError(f"the metric {name} raised {type(error).__name__}: {error}") from error
-        if result.shape != (len(weights), 1):
+        if result.shape != (len(self._sample.trials if weights is None else weights), 1):
             raise InputError(f"the metric {name} must return arithmetic on trials.mean(…), to be resampled.")
         return result[:, 0]
 
@@ -79,10 +82,11 @@ def user_measure(
         trials = Trials(sample, column, labels)
         return lambda weights: trials.evaluate(name, weights)
 
-    # A first call shows which columns it reads, and so which trials lack it.
+    # Its value on each trial alone stands in for it, and the columns that it reads show which trials lack it.
     every = np.concatenate([arm.index[arm.index >= 0] for arm in arms])
     probe = Trials(Sample(every, every, metrics.Rows(every * 0, np.ones(len(every)), 1)), column, labels)
-    probe.evaluate(name, np.ones((1, 1)))
-    values = np.nan_to_num(grid.column(SCORE))
-    values[np.logical_or.reduce([np.arange(len(values)) >= len(grid.case), *probe.lacking])] = np.nan
+    values = np.full(len(grid.status), np.nan)
+    values[every] = np.nan_to_num(probe.evaluate(name, None), posinf=0.0, neginf=0.0)
+    for lacking in probe.lacking:
+        values[lacking] = np.nan
     return Measure(grid, values, build=build)

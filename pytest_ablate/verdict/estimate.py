@@ -17,7 +17,7 @@ Contrast = Sequence[tuple[Arm, float]]
 """Strategies, each with its coefficient. A comparison is (baseline, -1), (candidate, 1)."""
 
 MOST_GROUPS = 8_192
-MOST_GROUPS_RECOMPUTED = 1_024
+MOST_GROUPS_RECOMPUTED = 512
 """Beyond these, groups are bundled: for a mean, and for a metric that each draw computes anew."""
 
 

@@ -74,8 +74,11 @@ class Grid:
         place[self.rows] = np.arange(len(self.rows))
         self.case: Ints = place[arrays.integers(run.trials["case_row"])]
         """Each trial's case, or `NONE` for another study's."""
-        self._strategy, names = arrays.coded(run.trials["strategy"])
-        self._names = names.to_pylist()
+        strategy, names = arrays.coded(run.trials["strategy"])
+        strategy[self.case == NONE] = NONE
+        order = np.argsort(strategy.astype(np.int32), kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(strategy + 1, minlength=len(names) + 1))[:-1])
+        self._trials: dict[str, Ints] = dict(zip(names.to_pylist(), parts[1:], strict=True))
         self._seed = arrays.integers(run.trials["seed"])
         self._columns: dict[str, Floats] = {}
         self.repeated = 0
@@ -94,8 +97,7 @@ class Grid:
         return str(self.run.cases["case"][int(self.rows[case])].as_py())
 
     def trials_of(self, strategy: str) -> Ints:
-        code = self._names.index(strategy) if strategy in self._names else len(self._names)
-        return np.flatnonzero((self._strategy == code) & (self.case != NONE))
+        return self._trials.get(strategy, np.empty(0, np.intp))
 
     def seeds_of(self, strategy: str) -> tuple[int, ...]:
         return tuple(np.unique(self._seed[self.trials_of(strategy)]).tolist())
@@ -112,6 +114,8 @@ class Grid:
 
     def column(self, name: str) -> Floats:
         """A numeric column of the trials."""
+        if name != "score" and not self.has(name):
+            return np.broadcast_to(np.nan, len(self.case) + 2)
         if name not in self._columns:
             values = np.append(
                 arrays.floats(self.run.trials[name]), [0.5 if name == "score" else np.nan, np.nan]
@@ -122,6 +126,8 @@ class Grid:
 
     def codes(self, name: str) -> Ints:
         """A text column of the trials, in which equal texts have equal numbers."""
+        if not self.has(name):
+            return np.broadcast_to(NONE, len(self.case) + 2)
         return np.append(arrays.coded(self.run.trials[name])[0], [NONE, NONE])
 
     def has(self, name: str) -> bool:

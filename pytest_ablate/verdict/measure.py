@@ -47,6 +47,8 @@ class Measure:
     aside: tuple[str, Callable[[Sample], float]] | None = None
     _by_case: dict[Arm, Floats] = field(default_factory=dict, init=False)
 
+    _points: dict[tuple[Arm, bytes], float] = field(default_factory=dict, init=False)
+
     @property
     def sign(self) -> int:
         return -1 if self.lower_is_better else 1
@@ -81,7 +83,9 @@ class Measure:
     def value(self, arm: Arm, cases: Bools | None = None) -> float:
         cases = self.cases(arm) if cases is None else cases
         if self.build:
-            return self._point(self.sample(arm.planned, cases))
+            if (key := (arm, np.packbits(cases).tobytes())) not in self._points:
+                self._points[key] = self._point(self.sample(arm.planned, cases))
+            return self._points[key]
         weights = self.weights(cases)
         return float((self.by_case(arm)[cases] * weights).sum() / weights.sum()) if cases.any() else math.nan
 

@@ -14,7 +14,7 @@ from pytest_ablate.stats.resample import Method
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.gates import Gate, gate_v2
 from pytest_ablate.study.metrics import check_metric
-from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.study.plan import StudyPlan
 from pytest_ablate.verdict import arrays
 from pytest_ablate.verdict.grid import Coverage
 from pytest_ablate.verdict.judging import judge
@@ -56,7 +56,7 @@ def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult
     question = question or Question()
     is_table = not run.manifest.id and not any(plan.pairs for plan in run.manifest.studies)
     run = _ranked_repeats(run) if is_table else run
-    coverage: Coverage = "common" if question.common_cases else "table" if is_table else "plan"
+    coverage: Coverage = "plan" if not is_table else "common" if question.common_cases else "table"
     results = []
     for stored in _studies(run.manifest.studies, question):
         plan = _asked(stored, question, is_table)
@@ -149,10 +149,8 @@ def _pairs(stored: StudyPlan, question: Question, *, needed: bool) -> list[tuple
     if question.pairs:
         pairs = [(before, after) for before, after in question.pairs]
     elif baseline is not None:
-        others = [name for name in names if name not in (baseline, INCUMBENT) or name in named]
-        pairs = [(baseline, name) for name in (named if question.candidates else [*others, *named])]
-        if INCUMBENT in stored.strategies and baseline != INCUMBENT and not question.candidates:
-            pairs.append((baseline, INCUMBENT))  # in a table it is a name like any other
+        others = [] if question.candidates else [name for name in stored.strategies if name != baseline]
+        pairs = [(baseline, name) for name in (*others, *named)]
     elif stored.pairs:
         pairs = [pair for pair in stored.pairs if not question.candidates or pair[1] in named]
     elif (needed and len(names) > 1) or question.candidates:

@@ -50,6 +50,12 @@ def test_sums_are_exact_so_no_machine_can_round_them_differently():
     assert values.sum() == sum(values[::-1].tolist()) == values @ np.ones(5000)
 
 
+@pytest.mark.parametrize("groups", [5, 14, 64, 301])
+def test_every_metric_sees_the_same_draws(groups):
+    column = resample.on_grid(np.random.default_rng(0).normal(size=groups))
+    assert (resample.weighted_sums([column])[0] == resample.resample(lambda w: w @ column, groups)).all()
+
+
 def test_the_jackknife_of_a_mean_gives_back_the_groups_sums():
     sums, sizes = np.array([1.0, 4.0, 2.0]), np.array([2.0, 5.0, 9.0])
     assert resample.pseudo_sums(lambda w: w @ sums / (w @ sizes), sizes) == pytest.approx(sums)

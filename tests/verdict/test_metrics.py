@@ -193,6 +193,7 @@ def test_a_users_metric_gets_an_interval(registered):
     found = study.fill("miss", old=gold - old, new=[None, *(gold - new)[1:]]).compare()
     assert found.candidate_value == pytest.approx(sk.root_mean_squared_error(gold[1:], new[1:]))
     assert (found.verdict, found.high < 0, found.unpaired) == ("pass", True, 1)
+    assert found.capabilities[0].candidate_value == pytest.approx(np.abs(gold - new)[1:].mean())
     assert (found["agreement"].low, found["agreement"].p) == pytest.approx(
         (found["mean"].low, found["mean"].p)
     )

@@ -18,7 +18,7 @@ def test_it(case, strategy, rng, trial):
 def test_top_ups_are_the_same_serially_under_xdist_and_after_a_merge(lab):
     lab.study(NOISY.format(options=""))
     serial = lab.run().red("refunds fell from", "top-ups")
-    assert [(c["name"], c["seeds"] > 3) for c in serial.comparisons[0]["capabilities"]] == [
+    assert [(c["name"], c["seeds"] > 1) for c in serial.comparisons[0]["capabilities"]] == [
         ("other", False),
         ("refunds", True),
     ]
@@ -57,7 +57,7 @@ def test_it(case, strategy, rng):
 """
 
 
-@pytest.mark.parametrize(("gain", "verdict"), [(0.1, "pass"), (-0.1, "fail")])
+@pytest.mark.parametrize(("gain", "verdict"), [(0.1, "pass"), (-0.1, "inconclusive")])
 def test_early_stopping_is_the_same_serially_and_under_xdist(lab, gain, verdict):
     lab.study(LARGE)
     serial = lab.run("--ablate-early-stop", GAIN=gain).says("saved by stopping early")

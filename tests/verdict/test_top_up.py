@@ -118,6 +118,12 @@ def test_an_error_in_a_top_up_is_incomplete_and_an_excluded_one_costs_that_seed_
     )
 
 
+def test_a_top_up_that_is_wholly_excluded_settles_nothing():
+    study = one_seed("no-regression", max_seeds=2)
+    study.top_up()
+    assert says(study.end(range(80, 100), "new", "excluded", seed=1).judge().incomplete, "top-up of doubt")
+
+
 def test_a_pairwise_capability_tops_up_the_candidate_alone():
     scores = {"old": [0] * 30, "new": [1] * 10 + [0] * 14 + [0.5] * 6}
     study = Study(scores, "no-regression", task=["pairwise"] * 30, max_seeds=24)
