@@ -64,8 +64,6 @@ def choose(run: Run, plan: StudyPlan, request: Request) -> Choice:
         raise _refused(plan, "it has no candidate")
     if any(task.pairwise for task in plan.tasks):
         raise _refused(plan, "a pairwise task gives preferences, and no scores that an incumbent could keep")
-    if state.stopped_at:
-        raise _refused(plan, "it stopped early, and the ledger needs a score for every case")
     if (own := alone(run, plan)).incomplete:
         raise _refused(plan, f"it is incomplete: {own.incomplete[0]}")
     if why := frozen.spent(request.ledger, plan.name, scores.case_sheet(run.cases, plan.name), state.frozen):

@@ -20,6 +20,15 @@ def test_routes(case, strategy):
     output = strategy(case)
     return ablate.Result(matches(output, case), gold=case["answer"], pred=output, output=f"it said {output}")
 """
+SEVERAL = """
+arms = {"old": 20, "worse": 30, "good": 10, "best": 5, "oracle": 0}
+study = ablate.Study("router", arms, controls=["oracle"])
+
+@study.task("cases.csv")
+def test_routes(case, strategy, trial):
+    trial.log(cost=0.01 if strategy == 5 else 0.001)
+    return int(case["id"][1:]) >= strategy
+"""
 TOPICS = ("billing", "refunds", "shipping")
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.lab import Lab
-from tests.ledger.project import Project
+from tests.ledger.project import SEVERAL, Project
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +104,20 @@ def test_labels_that_were_not_kept_need_a_re_baseline(project):
     project.run().red("needs gold labels")
 
 
+def test_a_long_answer_is_no_label_even_if_it_recurs(project):
+    project.edit('gold=case["answer"], pred=output', 'gold="secret " * 10, pred="secret " * 10')
+    project.promote(reason="the start").green()
+    assert "secret" not in "".join(path.read_text() for path in project.ledger.rglob("*.json"))
+
+
+def test_two_studies_with_one_task_name_keep_their_own_incumbents(promoted):
+    other = promoted.study.read_text().replace('"router"', '"z"').replace('else case["answer"]', 'else "a"')
+    promoted.lab.write("z/test_study.py", other.replace('"cases.csv"', '"../cases.csv"'))
+    promoted.promote("--import-mode=importlib", reason="a new study").green()
+    comparisons = promoted.run("--import-mode=importlib").green().comparisons
+    assert [(c["baseline_value"], c["delta"]) for c in comparisons] == [(0.8, 0), (0.4, 0)]
+
+
 class TestStoredRun:
     @pytest.fixture
     def artefact(self, project):
@@ -132,3 +146,18 @@ class TestStoredRun:
         assert project.run("--ablate-baseline=part").red("is incomplete").verdicts == ["incomplete"]
         project.edit('"router"', '"other"')
         project.run("--ablate-baseline=part").red("has no study 'other'")
+
+    def test_of_several_strategies_the_best_is_taken_and_never_a_control(self, project):
+        project.lab.study(SEVERAL)
+        project.run("--ablate-dir=main")
+        project.lab.study(
+            SEVERAL.replace('arms, controls=["oracle"]', '{"next": 5}, baseline=ablate.INCUMBENT')
+        )
+        project.run("--ablate-baseline=main").says("the incumbent is 'best'")
+
+    def test_a_run_that_stopped_early_is_no_baseline(self, project):
+        project.cases(range(400))
+        project.lab.study(SEVERAL.replace('arms, controls=["oracle"]', '{"old": 300, "new": 0}'))
+        project.run("--ablate-dir=main", "--ablate-early-stop").green("stopped early")
+        project.edit('{"old": 300, "new": 0}', '{"new": 0}, baseline=ablate.INCUMBENT')
+        project.run("--ablate-baseline=main").red("stopped early, so it has no score for some cases")

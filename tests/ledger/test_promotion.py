@@ -1,18 +1,15 @@
 """Who is promoted, and what is stored of them."""
 
 import json
+from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 
-SEVERAL = """
-arms = {"old": 20, "worse": 30, "good": 10, "best": 5, "oracle": 0}
-study = ablate.Study("router", arms, controls=["oracle"])
+from pytest_ablate.ledger.promotion import Refused, Request, promote
+from pytest_ablate.store.runs import open_run
+from tests.ledger.project import SEVERAL
 
-@study.task("cases.csv")
-def test_routes(case, strategy, trial):
-    trial.log(cost=0.01 if strategy == 5 else 0.001)
-    return int(case["id"][1:]) >= strategy
-"""
 NOISY = """
 import random
 
@@ -91,6 +88,28 @@ def test_shards_merge_into_a_promotion_where_lower_is_better(project):
     project.verify().green("1 verdict recomputed")
 
 
+def test_drift_leaves_out_a_capability_whose_cases_differ(project):
+    project.lab.study(SEVERAL.replace('"worse": 30, "good": 10, "best": 5', '"new": 5'))
+    project.promote().green()
+    project.edit('"new": 5', '"new": 8')
+    assert project.run().green().report["studies"][0]["drift"]["new"][0]["drift"] == pytest.approx(-0.05)
+    project.cases(range(50))
+    assert project.run().green().report["studies"][0]["drift"] == {}
+
+
+def test_a_verdict_must_hold_on_the_scores_as_stored(project):
+    project.lab.study(SEVERAL.replace("controls=", 'gate=ablate.at_most("latency", 0.99996), controls='))
+    project.edit("trial.log(cost=0.01 if strategy == 5 else 0.001)", "pass")
+    project.run().green()
+    run = open_run(project.lab.path / ".ablate")
+    trials = run.trials.set_column(
+        run.trials.column_names.index("seconds"), "seconds", pa.array([0.999955] * len(run.trials))
+    )
+    plan = replace(run.manifest.studies[0], max_seeds=1)
+    with pytest.raises(Refused, match="as the ledger keeps them do not pass"):
+        promote(replace(run, trials=trials), plan, Request(project.ledger, None, {}))
+
+
 def test_a_logged_metric_named_f1_needs_no_labels(project):
     project.edit("gold=", 'metrics={"f1": matches(output, case)}) or dict(gold=')
     project.edit("gate=", 'metric="f1", gate=')
@@ -127,6 +146,7 @@ def test_an_error_among_the_fresh_seeds_promotes_nothing(project):
     project.lab.study(NOISY)
     project.promote(reason="the start", UNUSED=5).red("missing or in error")
     assert not project.ledger.exists()
+    project.run("--ablate-baseline=.ablate", "--ablate-dir=other").red("fresh seeds are missing or in error")
     project.promote("--ablate-resume", reason="the start").green()
     assert len(stored(project)["c0"]["seed"]) == 12
 

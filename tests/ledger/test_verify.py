@@ -153,6 +153,11 @@ def raise_the_bar(receipt):
     receipt["incumbent"]["plan"]["gates"][0].update(kind="at-least", metric="mean", bound=0.99)
 
 
+def without_a_gate(receipt):
+    receipt["incumbent"]["plan"]["gates"] = []
+    receipt["decision"]["figures"]["verdict"] = None
+
+
 def swap_scores(receipt):
     first = read_record(receipt_files(Path("ablate-ledger/router"))[0])
     receipt["incumbent"]["scores"] = first["incumbent"]["scores"]
@@ -167,6 +172,7 @@ def swap_scores(receipt):
         (2, lambda r: r["decision"]["figures"].update(baseline="x"), "has no pair"),
         (2, lambda r: r.update(decision=None), "whose gate did not pass"),
         (2, lambda r: r["incumbent"]["plan"].update(custom_gates=["test_x"]), "whose gate did not pass"),
+        (2, without_a_gate, "whose gate did not pass"),
         (2, swap_scores, "stores other scores than those that were judged"),
         (3, lambda r: r.update(kind="promotion"), "should be a re-baseline"),
         (3, lambda r: r.update(reason=None), "gives no reason"),
