@@ -147,6 +147,7 @@ def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
     if not cases:
         some = ", ".join(map(repr, run.cases["case"].slice(0, 3).to_pylist()))
         raise InputError(f"The run has no case {case_id!r}. Give a whole id, such as {some}.")
+    evidence.add_outputs(run, (t for case in cases.values() for arm in case.trials.values() for t in arm))
     screen = Screen(width, colour)
     for case in cases.values():
         screen.gap()

@@ -16,6 +16,8 @@ _LOG_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|#(?=#(?:vso)?\[)", re.M)
 
 def visible(text: str, *, keep: str = "") -> str:
     """Spell out each character that would act instead of showing, but for those in `keep`."""
+    if text.isprintable():  # most text is, and this test is much the quicker
+        return text
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from pytest_ablate.store.folder import RunFolder
+from pytest_ablate.store.folder import TRIALS_FILE, RunFolder
 from pytest_ablate.store.run import TRIALS, Run
 from pytest_ablate.store.runs import find_runs
 from pytest_ablate.store.shards import open_shards
@@ -17,16 +19,31 @@ _SCHEMA = pa.schema([TRIALS.field(name) for name in ("case_row", "strategy", "se
 
 def read_outputs(run: Run, case_rows: Sequence[int]) -> pa.Table:
     """`case_row`, `strategy`, `seed` and `output` of every trial of these cases."""
+    return pa.concat_tables([_SCHEMA.empty_table(), *output_pieces(run, case_rows)])
+
+
+def output_pieces(run: Run, case_rows: Sequence[int]) -> Iterator[pa.Table]:
+    """The same, in pieces of bounded size."""
     wanted = pa.array(case_rows, pa.int32())
-    pieces = [t.select(_SCHEMA.names).filter(pc.is_in(t["case_row"], wanted)) for t in _tables(run)]
-    return pa.concat_tables([_SCHEMA.empty_table(), *(piece.cast(_SCHEMA) for piece in pieces)])
+    for table in _tables(run, wanted):
+        yield table.select(_SCHEMA.names).filter(pc.is_in(table["case_row"], wanted)).cast(_SCHEMA)
 
 
-def _tables(run: Run) -> Iterable[pa.Table]:
+def _tables(run: Run, wanted: pa.Array) -> Iterable[pa.Table]:
     if "output" in run.trials.column_names:
         return [run.trials]
     if run.folder is None:
         return [run.trials.append_column("output", pa.nulls(len(run.trials), pa.large_string()))]
     found = find_runs(run.folder)
+    if found == [run.folder] and run.manifest.finished:
+        return _sealed(run.folder / TRIALS_FILE, wanted)
     folders = [RunFolder.open(run.folder)] if found == [run.folder] else open_shards(found)
     return (table for folder in folders for table in folder.with_outputs())
+
+
+def _sealed(path: Path, wanted: pa.Array) -> Iterator[pa.Table]:
+    """Only the row groups that hold a wanted case. The file was verified when its run was opened."""
+    with pq.ParquetFile(path) as file:
+        for index in range(file.num_row_groups):
+            if pc.any(pc.is_in(file.read_row_group(index, ["case_row"])["case_row"], wanted)).as_py():
+                yield file.read_row_group(index, _SCHEMA.names)

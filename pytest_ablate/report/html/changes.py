@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pytest_ablate.report.evidence import Case, Trial, read_cases
+from pytest_ablate.report.evidence import Case, Trial, add_outputs, read_cases
 from pytest_ablate.report.text import clip, visible
 from pytest_ablate.store.run import Run
 from pytest_ablate.verdict.comparison import Comparison
@@ -45,10 +45,8 @@ def changed_cases(run: Run, comparisons: Sequence[Comparison], budget: int) -> C
     start, size = 0, _FIRST_BATCH
     while start < len(changes) and budget > 0:
         batch = changes[start : start + size]
-        cases = read_cases(run, sorted({change.row for change in batch}))
         before = budget
-        for change in batch:
-            entry = _encode(_entry(change, comparisons[change.pair], cases[change.row]))
+        for entry in map(_encode, _entries(run, comparisons, batch)):
             budget -= len(entry.encode()) + 1
             if budget < 0:
                 break
@@ -78,9 +76,22 @@ def _ranked(comparisons: Sequence[Comparison], limit: int) -> tuple[list[_Change
     return [change for _, change in ranked], total
 
 
-def _entry(change: _Change, comparison: Comparison, case: Case) -> dict[str, Any]:
-    arms = [case.trials.get(name, []) for name in (comparison.baseline, comparison.candidate)]
-    shown = _most_telling(*arms, rose=change.candidate > change.baseline)
+def _entries(
+    run: Run, comparisons: Sequence[Comparison], batch: Sequence[_Change]
+) -> Iterator[dict[str, Any]]:
+    pairs = [(c.baseline, c.candidate) for c in comparisons]
+    cases = read_cases(
+        run, sorted({change.row for change in batch}), {name for pair in pairs for name in pair}
+    )
+    arms = [[cases[change.row].trials.get(name, []) for name in pairs[change.pair]] for change in batch]
+    shown = [_most_telling(*both, rose=c.candidate > c.baseline) for c, both in zip(batch, arms, strict=True)]
+    add_outputs(run, (trial for both in shown for trial in both if trial))
+    return map(_entry, batch, (cases[change.row] for change in batch), arms, shown)
+
+
+def _entry(
+    change: _Change, case: Case, arms: list[list[Trial]], shown: tuple[Trial | None, ...]
+) -> dict[str, Any]:
     texts = [trial.texts if trial else {} for trial in shown]
     outputs = [next((t[name] for name in ("output", "pred", "error") if name in t), None) for t in texts]
     fields = dict(list(case.fields.items())[:MAX_FIELDS])

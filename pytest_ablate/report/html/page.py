@@ -16,7 +16,7 @@ from pytest_ablate.report.html.sections import Figure
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.text import clip, count, first, visible
 
-CASE_BYTES = 6_000_000
+CASE_BYTES = 5_000_000
 """For the changed cases of all studies. With the limits on rows, it keeps the page under 10 MB."""
 TABLE_ROWS = 2_500
 """Shared among the tables that each comparison has."""
