@@ -32,7 +32,7 @@ def duplicates(suite: Suite) -> list[Finding]:
     is_text = np.bincount(tokens.owners()[tokens.ids != NUMBER], minlength=len(everyone)) > 0
     alike = np.where(is_text, first_alike(tokens), everyone)
     originals = tokens.only(is_text & (alike == everyone))
-    steps = {
+    steps: dict[str, list[Links]] = {
         "duplicate": [(everyone, same)],
         "clone": [(everyone, alike), slot_links(originals)],
         "near-duplicate": [Shingles(originals).alike()],

@@ -47,7 +47,7 @@ class Finding:
 def about_cases(kind: str, message: str, evidence: Iterable[tuple[str, str]]) -> list[Finding]:
     """One finding for these cases and their details, or none if there are none."""
     found = list(zip(*evidence, strict=True))
-    return [Finding(kind, message, *found)] if found else []
+    return [Finding(kind, message, found[0], found[1])] if found else []
 
 
 def without(findings: Iterable[Finding], allowed: Collection[str]) -> list[Finding]:

@@ -49,7 +49,7 @@ class Shingles:
         self.matrix.sum_duplicates()
         self.sizes = np.diff(self.matrix.indptr)
         self.counts = np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
-        everywhere = self.counts > max(4, np.count_nonzero(self.sizes) // 2)
+        everywhere = self.counts > max(4, int(np.count_nonzero(self.sizes)) // 2)
         self.weights = np.where(everywhere, 1e-9, 1 / np.maximum(self.counts - 1, 1))
         self.masses = self.matrix @ self.weights
 
@@ -77,8 +77,8 @@ class Shingles:
         )
         ranked.eliminate_zeros()
         ranked.sort_indices()
-        rows, steps = np.nonzero(np.arange(_RAREST) < np.diff(ranked.indptr)[:, None])
-        return texts[rows], order[ranked.indices[ranked.indptr[rows] + steps]]
+        places, steps = np.nonzero(np.arange(_RAREST) < np.diff(ranked.indptr)[:, None])
+        return texts[places], order[ranked.indices[ranked.indptr[places] + steps]]
 
     def _neighbours(self, queries: Links, targets: Links) -> Links:
         """For each text and word pair of `queries`, the closest texts of `targets` that have that pair."""

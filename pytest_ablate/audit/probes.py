@@ -117,7 +117,7 @@ class Probes:
 
     def summary(self) -> dict[str, float]:
         """What each probe scores overall."""
-        pooled = defaultdict(list)
+        pooled: dict[str, list[float]] = defaultdict(list)
         for (_, probe), earned in self.scores().items():
             pooled[probe] += earned.values()
         return {probe: fmean(pooled[probe]) for probe in PROBES if probe in pooled}

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.tables.numbers import is_number
 
 SAMPLE = 60
 """The header is looked for among this many rows that are not blank."""
 
 UNNAMED = "unnamed column "
 """With its number, the name of a column that has values under an empty header, such as pandas' index."""
+
+TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "overall")
 
 Row = Sequence[str]
 
@@ -27,16 +30,7 @@ def filled(row: Row) -> set[int]:
 
 
 def is_total(label: str) -> bool:
-    return label.strip(" :").lower() in (
-        "total",
-        "totals",
-        "grand total",
-        "sum",
-        "average",
-        "avg",
-        "mean",
-        "overall",
-    )
+    return label.strip(" :").lower() in TOTALS
 
 
 def total_row(where: str) -> InputError:
@@ -53,7 +47,10 @@ def find_header(sample: Sequence[Row]) -> int:
         if len(used) > 1 and min(used) not in named and len(named) >= len(used) - 1:
             used.remove(min(used))  # pandas and R leave the corner above the row names empty
         is_label = sample[index][min(named)].rstrip().endswith(":") and len(named) < max(3, len(used))
-        if used <= named and not is_label and (len(named) > 1 or len(cells[index + 1]) == 1):
+        # A header may leave one column unnamed, where the row below it is plainly data.
+        is_above_data = used <= cells[index + 1] and any(map(is_number, sample[index + 1]))
+        lacks_one = is_above_data and len(used - named) == 1 < len(named)
+        if (used <= named or lacks_one) and not is_label and (len(named) > 1 or len(cells[index + 1]) == 1):
             return index
     return 0
 

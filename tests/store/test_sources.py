@@ -74,6 +74,11 @@ def test_a_case_may_take_several_columns_and_a_seed_any_label(write):
     assert run.trials["seed"].to_pylist() == [0, 0, 1]
 
 
+def test_a_case_may_be_called_mean(write):
+    path = write("a.csv", "case,strategy,score", "min,x,1", "max,x,0", "mode,x,1", "mean,x,0")
+    assert len(read_source(path).cases) == 4
+
+
 @pytest.mark.parametrize("empty", ["", "n/a", "NaN"])
 def test_an_empty_score_is_missing_and_never_zero(write, empty):
     path = write("a.csv", "case,old,new", f"a,{empty},1", *(f"c{n},0,1" for n in range(20)))
@@ -98,6 +103,7 @@ def test_an_empty_score_is_missing_and_never_zero(write, empty):
         (["case,strategy,score,article", "a,x,1,g"], {"group": "artcle"}, "Did you mean 'article'.*--group"),
         (["case,model,score", "a,x,1", "a,y,1"], {}, "no column 'strategy'.*--strategy"),
         (["case,old,new", "a,1,0", "b,0,1", "Average,0.5,0.5"], {}, "line 4: .* a row of totals"),
+        (["case,strategy,score", "Mean,x,0.33", "a,x,1", "b,x,0", "c,x,0"], {}, "line 2: .* a row of totals"),
     ],
 )
 def test_a_table_that_contradicts_itself_is_refused(write, lines, options, message):

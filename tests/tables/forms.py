@@ -73,6 +73,8 @@ FORMS = {
     "padded-title.csv": text([["Results", "", "", ""], ["Saved:", "Monday", "", ""], HEADER, *ROWS]),
     "header-case.csv": text([[" Case ", "STRATEGY", "Score", "Output "], *ROWS]),
     "empty-last-column.csv": text([[*row, ""] for row in (HEADER, *ROWS)]),
+    "unnamed-notes.csv": text([[*HEADER, ""], *([*row, "checked"] for row in ROWS)]),
+    "two-cell-title.csv": text([["Run", "March", "by", ""], ["Try", "2", "", ""], HEADER, *ROWS]),
     "joined.csv": text([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "pandas-index.csv": text([["", *HEADER], *([number, *row] for number, row in enumerate(ROWS))]),
     "booleans.csv": text(scores("0.25", "TRUE", "false", "0.875")),

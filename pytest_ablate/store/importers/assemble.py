@@ -18,6 +18,7 @@ from pytest_ablate.store.importers.source import Options
 from pytest_ablate.store.importers.table import FIELD, Part
 from pytest_ablate.store.run import CASES, METRIC, TRIALS, Manifest, Run, StudyState
 from pytest_ablate.study.plan import StudyPlan, TaskPlan
+from pytest_ablate.tables.grid import TOTALS, total_row
 
 STUDY = "results"
 _STATUS = {"fail": "error", "zero": "zeroed", "exclude": "excluded"}
@@ -29,6 +30,7 @@ def assemble(parts: Sequence[Part], options: Options) -> Run:
     rows.check_spelling("strategy", strategies)
     seeds, seed_codes = _seeds(rows["seed"])
     rows.check_unique(strategies.indices.to_numpy(), seed_codes)
+    rows.check_totals(strategies.indices.to_numpy())
     plan = StudyPlan(
         STUDY,
         strategies=tuple(strategies.dictionary.to_pylist()),
@@ -144,6 +146,20 @@ class _Rows:
                 f"for the strategy {self['strategy'][one].as_py()!r:.60}. Remove one, or tell them apart: "
                 "repeats with --seed COL, cases with --case COL,COL, and files with NAME=PATH."
             )
+
+    def check_totals(self, strategies: NDArray[np.int32]) -> None:
+        """A case may be called "mean", but not if each of its scores is the mean or the sum of the others."""
+        is_named = pc.is_in(pc.ascii_lower(self.ids), pa.array(TOTALS)).to_numpy(zero_copy_only=False)
+        if not is_named.any():
+            return
+        scores, is_suspect = self["score"].to_numpy(zero_copy_only=False), is_named[self.case_rows]
+        real = ~is_suspect & ~np.isnan(scores)
+        sums, counts = (np.bincount(strategies, real * each) for each in (np.nan_to_num(scores), 1))
+        for case in np.flatnonzero(is_named):
+            own = np.flatnonzero(self.case_rows == case)
+            totals = np.array([sums, sums / np.maximum(counts, 1)])[:, strategies[own]]
+            if np.isclose(totals, scores[own], atol=0.005).all(axis=1).any() and len(set(scores[real])) > 1:
+                raise total_row(self.where(own[0]))
 
     def check_spelling(self, role: str, coded: pa.DictionaryArray) -> None:
         """A slip of the shift key must not make a strategy or a capability of its own."""
