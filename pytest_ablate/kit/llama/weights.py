@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import re
+from functools import partialmethod
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
@@ -61,9 +62,12 @@ def _parts(first: Path, source: str) -> list[Path]:
 
 def _download(repo: str, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
 
+    # With a delay, files that are already here draw no progress bar.
+    patient = type("Patient", (tqdm,), {"__init__": partialmethod(tqdm.__init__, delay=2)})
     try:
-        return Path(snapshot_download(repo, allow_patterns=patterns))
+        return Path(snapshot_download(repo, allow_patterns=patterns, tqdm_class=patient))
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Cannot get {repo} from the hub: {cause} Check the name, or name a file.") from None
