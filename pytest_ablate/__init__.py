@@ -8,6 +8,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pytest_ablate.version import VERSION
+
 if TYPE_CHECKING:
     from pytest_ablate.cli.compare import compare as compare
     from pytest_ablate.errors import InputError as InputError
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     from pytest_ablate.study.trial import current_trial as current_trial
     from pytest_ablate.verdict.comparison import Comparison as Comparison
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _NAMES = {
     "cli.compare": ["compare"],

@@ -70,7 +70,9 @@ class Running:
             os.killpg(self.process.pid, 9)
             pytest.fail(f"the session hangs:\n{self._log.read_text()}")
         report = json.loads(self._report.read_text()) if self._report.exists() else None
-        return Outcome(self.process.exitcode, self._log.read_text(errors="replace"), report)
+        # The folder is named for the test, whose words must not pass for the session's own.
+        text = self._log.read_text(errors="replace").replace(self._log.parent.name, "lab")
+        return Outcome(self.process.exitcode, text, report)
 
 
 class Lab:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.version import VERSION
 
 COMMANDS = {
     "init": "write a small working study",
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="ablate", description="Is the new version really better, and did anything break?"
     )
+    parser.add_argument("--version", action="version", version=f"pytest-ablate {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
@@ -55,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except (InputError, OSError) as error:
-        print(f"ablate: {error}", file=sys.stderr)
+        from pytest_ablate.report.text import printable
+
+        print(printable(f"ablate: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

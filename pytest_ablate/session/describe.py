@@ -11,7 +11,6 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-import pytest_ablate
 from pytest_ablate.ledger.frozen import Declared
 from pytest_ablate.project import Project
 from pytest_ablate.store.redact import redact
@@ -19,6 +18,7 @@ from pytest_ablate.store.run import CASES, Manifest
 from pytest_ablate.study.content import canonical
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask
 from pytest_ablate.study.splits import Split
+from pytest_ablate.version import VERSION
 
 _LARGEST_FIELDS = 8_000
 _LONGEST_FIELD = 2_000
@@ -41,7 +41,7 @@ def new_manifest(
         studies=tuple(planned.plan for planned in studies),
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         versions={
-            "pytest-ablate": pytest_ablate.__version__,
+            "pytest-ablate": VERSION,
             "python": platform.python_version(),
             "numpy": np.__version__,
             "pyarrow": pa.__version__,

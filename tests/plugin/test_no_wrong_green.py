@@ -164,6 +164,12 @@ def test_a_file_that_fails_to_import(lab, spread):
     assert "pass" not in lab.run("--continue-on-collection-errors").red().verdicts
 
 
+def test_no_study_runs_beside_a_file_that_fails_to_import(lab):
+    write(lab)
+    lab.write("test_broken.py", "import absent")
+    assert lab.run("--continue-on-collection-errors").red().verdicts == []
+
+
 def test_the_files_together_fail(lab, spread):
     assert lab.run().red().verdicts == ["fail"]
 
@@ -243,6 +249,12 @@ def test_a_rerun_plugin_retries_nothing(lab, how):
     outcome = lab.run(*how, "-p", "rerunfailures", "--reruns", "3").red()
     assert outcome.verdicts == ["fail"]
     assert len(lab.told()) == len(lab.trials()) == 24
+
+
+def test_a_rerun_plugin_repeats_no_pack(lab):
+    write(lab, f"tell('ran')\nif {ONE} and not seed: raise OSError\nreturn strategy", study="seeds=25")
+    lab.run("-p", "rerunfailures", "--reruns", "3").red()
+    assert len(lab.told()) == 600
 
 
 def test_cases_that_differ_between_workers(lab):
