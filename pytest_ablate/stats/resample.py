@@ -50,7 +50,7 @@ def on_grid(values: Floats) -> Floats:
 
     Matrix products then give the same bytes whatever the CPU, the BLAS and its number of threads.
     """
-    step = np.ldexp(1.0, np.frexp(np.abs(values).sum(axis=0))[1] - 48)
+    step = np.ldexp(1.0, np.frexp(np.abs(values).sum(axis=0) + 1e-280)[1] - 48)
     rounded: Floats = np.rint(values / step) * step
     return rounded
 

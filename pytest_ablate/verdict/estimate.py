@@ -44,7 +44,7 @@ class Estimate:
     mass: Floats | None = None
     flipped: Floats | None = None
     """Σ w·sizes on each draw, and Σ w·sums on each double-or-nothing draw."""
-    ratios: Floats | None = None
+    ratios: tuple[Floats, ...] = ()
     by_seed: tuple[Floats, ...] = ()
     shift: seeds.Shift | None = None
 
@@ -74,8 +74,22 @@ class Estimate:
         """To show. Seeing no difference does not prove that there is none."""
         if not self.identical:
             return self.lower(alpha), self.upper(alpha)
-        reach = self.cautious(alpha) if self.measure.scale else -math.inf
+        reach = self.cautious(alpha) if self.measure.scale and not self.measure.build else -math.inf
         return reach, -reach
+
+    def ratio(self, alpha: float) -> tuple[float, float, float]:
+        """The last strategy's value over the first's, and its interval."""
+        before, after = self.values
+        if not before or not self.ratios:
+            return math.nan, -math.inf, math.inf
+        ratio = after / before
+        if self.identical:
+            reach = self.interval(alpha)[1] / abs(before)
+            return ratio, 1 - reach, 1 + reach
+        lows, highs = zip(*(resample.ends(draws, alpha) for draws in self.ratios), strict=True)
+        half = self.shift.half(alpha) / abs(before) if self.shift else 0.0
+        below, above = ratio - min(*lows, ratio), max(*highs, ratio) - ratio
+        return ratio, ratio - math.hypot(below, half), ratio + math.hypot(above, half)
 
     def p(self, sign: int = 1) -> float:
         """One-sided: for a gain, or with -1 for a loss."""
@@ -192,7 +206,7 @@ def _means(found: list[Estimate], group: Ints, groups: int) -> list[Estimate]:
             draws=(divide(sums, mass),),
             mass=mass,
             flipped=flipped,
-            ratios=1 + measure.sign * divide(sums, base),
+            ratios=(_over(base + measure.sign * sums, base, each),),
         )
         for each, sums, mass, base, flipped in zip(
             found, totals[::3], totals[1::3], totals[2::3], flips, strict=True
@@ -206,6 +220,7 @@ def _recomputed(found: list[Estimate], group: Ints, groups: int) -> list[Estimat
     known: dict[tuple[Arm, bytes], tuple[Floats, Floats]] = {}
 
     def of(arm: Arm, each: Estimate) -> tuple[Floats, Floats]:
+        """The strategy's value on each draw, and its pseudo-values."""
         if (key := (arm, each.cases.tobytes())) not in known:
             statistic = measure.statistic(measure.sample(arm.planned, each.cases, group, groups))
             pseudo = resample.pseudo_sums(statistic, each.sizes) if measure.smooth else each.sizes * np.nan
@@ -213,20 +228,30 @@ def _recomputed(found: list[Estimate], group: Ints, groups: int) -> list[Estimat
         return known[key]
 
     def drawn(each: Estimate) -> Estimate:
-        arms = [(of(arm, each), measure.sign * k) for arm, k in each.contrast]
-        draws, sums = (np.sum([k * parts[part] for parts, k in arms], axis=0) for part in (0, 1))
-        ratios = divide(arms[-1][0][0], arms[0][0][0])
+        values, pseudo = zip(*(of(arm, each) for arm, _ in each.contrast), strict=True)
+        signs = np.array([[measure.sign * k] for _, k in each.contrast])
+        draws, sums = (signs * values).sum(axis=0), (signs * pseudo).sum(axis=0)
         (mass,) = resample.weighted_sums([each.sizes], method)
-        # A ratio can differ through its denominator alone, which the stand-in values do not show.
-        differing = each.differing or each.groups * bool((np.abs(draws) > EPSILON).any())
-        each = replace(each, draws=(draws,), mass=mass, ratios=ratios, differing=differing)
+        # Stand-ins miss some differences, such as a denominator's. If k groups differ, 1 draw in 2^k is 0.
+        seen = round(-math.log2(np.mean(~(np.abs(draws) > EPSILON))))
+        each = replace(each, differing=max(each.differing, min(seen, each.groups)), mass=mass)
+        each = replace(each, draws=(draws,), ratios=(_over(values[-1], values[0], each),))
         if not np.isfinite(sums).all():
             return each
-        (flipped,) = resample.weighted_sums([sums])
-        both = (draws, divide(flipped, mass)) if method == "double-or-nothing" else (draws,)
-        return replace(each, draws=both, sums=sums, flipped=flipped)
+        flipped, before, after = resample.weighted_sums([sums, pseudo[0], pseudo[-1]])
+        each = replace(each, sums=sums, flipped=flipped)
+        if method == "percentile":
+            return each
+        return replace(
+            each, draws=(draws, divide(flipped, mass)), ratios=(*each.ratios, _over(after, before, each))
+        )
 
     return [drawn(each) if each.groups else each for each in found]
+
+
+def _over(after: Floats, before: Floats, each: Estimate) -> Floats:
+    """Ratios on each draw. One on which the baseline changes its sign has none."""
+    return np.where(before * each.values[0] > 0, divide(after, before), np.nan)
 
 
 def _with_seeds(each: Estimate) -> Estimate:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.power import Pilot
-from pytest_ablate.stats.resample import ALPHA, ends
+from pytest_ablate.stats.resample import ALPHA
 from pytest_ablate.stats.sequential import look_alpha
 from pytest_ablate.study.gates import Gate
 from pytest_ablate.study.plan import LOOKS
@@ -105,7 +104,7 @@ class Pairing:
         )
         capabilities = self._guard(pair, metric, gate).capabilities if gate or not brief else ()
         low, high = details.as_measured(found, self.alpha)
-        ratio, ratio_low, ratio_high = self._ratio(found)
+        ratio, ratio_low, ratio_high = found.ratio(self.alpha)
         seed_gains = found.seed_gains()
         comparison = replace(
             comparison,
@@ -159,22 +158,6 @@ class Pairing:
                 f"{low:g} and {high:g}, and these run from {values.min():g} to {values.max():g}. Declare "
                 "scale=(low, high) (--scale LOW HIGH), or use no_worse_than, which needs no scale."
             )
-
-    def _ratio(self, found: Estimate) -> tuple[float, float, float]:
-        before, after = found.values
-        if not before or found.ratios is None:
-            return math.nan, -math.inf, math.inf
-        ratio = after / before
-        if found.identical:
-            reach = found.interval(self.alpha)[1] / abs(before)
-            return ratio, 1 - reach, 1 + reach
-        low, high = ends(found.ratios, self.alpha)
-        half = found.shift.half(self.alpha) / abs(before) if found.shift else 0.0
-        return (
-            ratio,
-            ratio - math.hypot(max(ratio - low, 0), half),
-            ratio + math.hypot(max(high - ratio, 0), half),
-        )
 
 
 def _aside(found: Estimate) -> Aside | None:

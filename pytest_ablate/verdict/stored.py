@@ -57,25 +57,35 @@ def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult
     is_table = not run.manifest.id and not any(plan.pairs for plan in run.manifest.studies)
     run = _ranked_repeats(run) if is_table else run
     coverage: Coverage = "plan" if not is_table else "common" if question.common_cases else "table"
-    results = []
-    for stored in _studies(run.manifest.studies, question):
-        plan = _asked(stored, question, is_table)
-        state = run.manifest.state(plan.name)
-        faults = [*state.faults, *_beyond_reach(run, stored, plan)]
-        asked = replace(
-            run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults)))
+    studies = _studies(run.manifest.studies, question)
+    return [_judge(run, stored, _asked(stored, question, is_table), coverage) for stored in studies]
+
+
+def _judge(run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage) -> StudyResult:
+    state, faults = run.manifest.state(plan.name), []
+    as_it_ran = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {
+        *stored.pairs
+    }
+
+    def judged(plan: StudyPlan) -> StudyResult:
+        manifest = run.manifest.with_state(plan.name, replace(state, faults=(*state.faults, *faults)))
+        return judge(replace(run, manifest=manifest), plan, coverage=coverage, strict=plan != stored)
+
+    if plan.custom_gates:
+        faults.append(
+            f"the gate {', '.join(plan.custom_gates)} is a test function, which only pytest can run. "
+            "Use pytest --ablate (with --ablate-merge DIR for shards), or --gate none for the figures alone"
         )
-        strict = is_table or plan != stored
-        result = judge(asked, plan, coverage=coverage, strict=strict)
-        if result.top_up and not is_table and not run.manifest.finished:
-            faults.append("the run ended before its top-up seeds. Finish it with pytest --ablate-resume")
-            asked = replace(
-                run, manifest=run.manifest.with_state(plan.name, replace(state, faults=tuple(faults)))
-            )
-        if result.top_up:
-            result = judge(asked, replace(plan, max_seeds=len(plan.seeds)), coverage=coverage, strict=strict)
-        results.append(result)
-    return results
+    if state.stopped_at and plan.gates and not as_it_ran:
+        faults.append(
+            "the run stopped early, once another question was settled, so it cannot settle this one"
+        )
+    result = judged(plan)
+    if not result.top_up:
+        return result
+    if as_it_ran:
+        faults.append("the run ended before its top-up seeds. Finish it with pytest --ablate --ablate-resume")
+    return judged(replace(plan, max_seeds=len(plan.seeds)))
 
 
 def _strategies(plan: StudyPlan) -> list[str]:
@@ -162,23 +172,6 @@ def _pairs(stored: StudyPlan, question: Question, *, needed: bool) -> list[tuple
     if same := [before for before, after in pairs if before == after]:
         raise InputError(f"{same[0]!r} cannot be compared with itself. Name another strategy.")
     return list(dict.fromkeys(pairs))
-
-
-def _beyond_reach(run: Run, stored: StudyPlan, plan: StudyPlan) -> list[str]:
-    faults = []
-    if plan.custom_gates:
-        faults.append(
-            f"the gate {', '.join(plan.custom_gates)} is a test function, which only pytest can run. "
-            "Use pytest --ablate (with --ablate-merge DIR for shards), or --gate none for the figures alone"
-        )
-    same_question = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {
-        *stored.pairs
-    }
-    if run.manifest.state(plan.name).stopped_at and plan.gates and not same_question:
-        faults.append(
-            "the run stopped early, once another question was settled, so it cannot settle this one"
-        )
-    return faults
 
 
 def _ranked_repeats(run: Run) -> Run:

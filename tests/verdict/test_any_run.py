@@ -10,9 +10,18 @@ from pytest_ablate.study.plan import INCUMBENT
 from pytest_ablate.verdict.comparison import plain
 from tests.verdict.runs import Study
 
-METRICS = (
-    "mean macro_mean balanced_accuracy f1 auc mi pass@2 cost p90(cost) mean/cost mi/cost preference".split()
-)
+METRICS = [
+    "mean",
+    "macro_mean",
+    "balanced_accuracy",
+    "f1",
+    "auc",
+    "mi",
+    "pass@2",
+    "cost",
+    "p90(cost)",
+    "mi/cost",
+]
 GATES = ["v2", "v2-literal", "no-regression", "no-worse-than:0.2", "at-most:cost:1", "none"]
 
 

@@ -45,6 +45,12 @@ def test_a_clear_loss_stops_for_futility():
     assert (look, result.comparisons[0].verdict, result.top_up) == (1, "fail", None)
 
 
+def test_no_seeds_are_spent_after_a_stop_for_futility():
+    look, result = stop(early(flips(1000, 60, 120), capability=np.arange(1000) < 180))
+    assert (look < 10, result.comparisons[0].verdict, result.top_up) == (True, "inconclusive", None)
+    assert any(capability.breach for capability in result.comparisons[0].capabilities)
+
+
 def test_a_prefix_is_never_exact():
     for scores in (
         flips(1000),

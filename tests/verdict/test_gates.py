@@ -151,7 +151,7 @@ def test_one_repeat_that_disagrees_makes_none_exact():
         (3000, 10, 12, "pass"),
         (3000, 10, 40, "inconclusive"),
         (3000, 10, 70, "fail"),
-        (20, 7, 0, "pass"),
+        (20, 6, 0, "pass"),
     ],
 )
 def test_no_worse_than(cases, wins, losses, verdict):
@@ -197,6 +197,10 @@ def test_a_gate_on_what_was_not_logged_is_incomplete(gate, logged, phrase):
     result = Study(flips(30, 10), gate).fill("cost", **logged).judge()
     assert (result.comparisons[0].verdict, result.passed) == ("incomplete", False)
     assert says(result.incomplete, phrase)
+
+
+def test_a_bound_forgives_rounding():
+    assert Study(flips(1, 1), "at-most:cost:0.3").fill("cost", new=0.1 + 0.2).compare().verdict == "pass"
 
 
 def test_a_list_of_gates_gives_its_worst_verdict_and_every_reason():

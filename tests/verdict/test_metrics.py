@@ -112,7 +112,27 @@ def test_mutual_information_shows_its_bias_and_does_not_mistake_it_for_a_gain():
     gold, old, new = (rng.integers(10, 10 + classes, 100) for classes in (7, 2, 7))
     found = labelled(gold, old, new, "v2", metric="mutual_information").compare()
     assert found.aside.candidate_value == pytest.approx(0.21, abs=0.015)
-    assert found.low < 0 < found.delta
+    assert found.low < 0 < found.delta < found.high - 0.05
+
+
+def test_the_interval_of_a_ratio_allows_for_bias_too():
+    rng = np.random.default_rng(0)
+    gold, noise = rng.integers(10, 17, (2, 100))
+    found = labelled(gold, np.where(np.arange(100) < 30, gold, noise), gold, metric="mi").compare()
+    assert found.ratio_low < found.ratio < found.ratio_high / 1.5
+
+
+def test_a_quantile_is_corrected_for_rivals():
+    study = Study(flips(40) | {"third": np.ones(40)}, metric="median(cost)")
+    found = study.fill("cost", old=np.arange(40.0) + 1, new=np.arange(40.0), third=1).compare()
+    assert found.p_adjusted == 2 * found.p
+
+
+def test_a_metric_with_no_value_cannot_pass():
+    assert (
+        Study(flips(9), "no-regression:mean/cost").fill("cost", old=1, new=0).compare().verdict
+        == "incomplete"
+    )
 
 
 def test_no_prediction_and_a_zeroed_error_are_wrong_answers():
@@ -163,6 +183,7 @@ def test_a_ratio_is_of_totals_with_the_median_beside_it():
 def test_a_ratio_can_gain_through_its_denominator_alone():
     study = Study(flips(30), metric="mean/cost").fill("cost", old=np.linspace(2, 3, 30), new=1)
     assert study.compare().verdict == "pass"
+    assert study.change(0, "old", score=0.0).compare().verdict == "pass"
 
 
 def test_a_metric_that_some_cases_lack_is_paired_on_the_rest():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -81,7 +83,8 @@ def test_no_seeds_are_spent_once_the_verdict_is_fail():
 def test_without_a_real_gain_only_breaches_get_seeds():
     assert one_seed(won=2).top_up().comparisons[0].verdict == "fail"
     old = coins(40, 3)
-    equal = {"old": old, "new": old[:, ::-1]}
+    equal = {"old": old, "new": old[:, ::-1].copy()}
+    equal["new"][0] = equal["new"][1] = 1
     assert Study(equal, capability=np.arange(40) // 10, max_seeds=24).judge().top_up is None
     assert Study(equal, "no-regression", capability=np.arange(40) // 10, max_seeds=24).judge().top_up
 
@@ -122,6 +125,13 @@ def test_a_top_up_that_is_wholly_excluded_settles_nothing():
     study = one_seed("no-regression", max_seeds=2)
     study.top_up()
     assert says(study.end(range(80, 100), "new", "excluded", seed=1).judge().incomplete, "top-up of doubt")
+
+
+def test_repeats_that_disagree_are_not_exact_even_if_no_more_can_be_had():
+    study = one_seed("no-regression", max_seeds=2)
+    study.top_up(lambda row, name, seed: name == "old" or row > 80)
+    study.plan = replace(study.plan, max_seeds=1)
+    assert [(c.breach, c.status) for c in study.compare().capabilities[:1]] == [(True, "unresolved")]
 
 
 def test_a_pairwise_capability_tops_up_the_candidate_alone():
