@@ -85,7 +85,7 @@ class Delimited:
         widths = Counter(len(row) for _, row in self.sample)
         split = [(count, width) for width, count in widths.items() if width > 1]
         count, width = max(split, default=(0, 1))
-        return (count, width) if 2 * count >= widths.total() and count > 1 else (0, 0)
+        return (count / widths.total(), width) if 2 * count >= widths.total() and count > 1 else (0, 0)
 
     @cached_property
     def header_row(self) -> int:

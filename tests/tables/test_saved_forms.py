@@ -5,7 +5,7 @@ import random
 
 import pydantic
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pytest_ablate import InputError, tables
@@ -122,6 +122,7 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path, monkeypatch, name):
 CELL = st.text('ab ,;\t|"\n1é', max_size=6)
 
 
+@example(rows=[(";", "\n;1"), (";", "\n1;")], separator=",")
 @given(rows=st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5), separator=st.sampled_from(",;\t"))
 def test_both_parsers_return_the_cells_that_were_written(tmp_path_factory, rows, separator):
     written = [{"id": f"c{number}", "a": a, "b": b} for number, (a, b) in enumerate(rows)]
