@@ -36,7 +36,8 @@ def size(study: StudyReport) -> str:
     counts, plan = study.result.counts, study.result.plan
     groups = f" in {count(counts.groups, 'group')}" if counts.groups not in (0, counts.cases) else ""
     gates = f"; gate {', '.join(study.gates)}" if study.gates else ""
-    return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}{gates}"
+    direction = "; lower is better" * any(c.lower_is_better for c in study.result.comparisons)
+    return f"{count(counts.cases, 'case')}{groups}, {count(len(plan.seeds), 'seed')}{gates}{direction}"
 
 
 def headline(study: StudyReport) -> str:
@@ -144,4 +145,5 @@ def _effort(study: StudyReport) -> str | None:
         (counts.judge_cost, f"{dollars(counts.judge_cost)} in judges' calls"),
     ]
     shown = [text for figure, text in parts if figure]
-    return ", ".join([count(counts.trials, "trial"), *shown]) if shown else None
+    trials = count(counts.trials, "trial") + " scored" * bool(counts.missing or counts.errors)
+    return ", ".join([trials, *shown]) if shown else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -70,6 +70,8 @@ def scores(study: StudyReport) -> Table:
         for s in result.strategies
         if s.name not in compared
     ]
+    if not study.verdict and all(row.cells[1] == MISSING for row in rows):
+        rows = []  # its tasks measure without scoring
     versus = f"vs {result.comparisons[0].baseline}" if is_named else "delta"
     header = (
         "strategy",
@@ -116,7 +118,7 @@ def metrics(
         if wanted and name not in gated and not wanted(c):
             continue
         unit = unit_for(plan, name, c.baseline_value, c.candidate_value)
-        if c is not comparison:
+        if c is not comparison and not (math.isnan(c.baseline_value) and math.isnan(c.candidate_value)):
             values = (unit.value(c.baseline_value), unit.value(c.candidate_value))
             label = name + (f" ({c.cases:,} cases)" if c.unpaired and c.cases else "")
             rows.append(Row((label, *values, *_difference(unit, c.delta, c.low, c.high))))
@@ -124,6 +126,19 @@ def metrics(
             values = (unit.value(c.aside.baseline_value), unit.value(c.aside.candidate_value))
             rows.append(Row((f"{name}: {c.aside.name}", *values, "", "")))
     return Table(("metric", *_arms(comparison), "delta", INTERVAL), tuple(rows))
+
+
+def logged(study: StudyReport, names: Sequence[str]) -> Table:
+    """Each strategy's own value of these metrics, where there are too many pairs to show one by one."""
+    cells: dict[str, dict[str, str]] = {s.name: {} for s in study.result.strategies}
+    for comparison in study.result.comparisons:
+        for name in filter(comparison.metrics.__contains__, names):
+            c = comparison.metrics[name]
+            for strategy, value in ((c.baseline, c.baseline_value), (c.candidate, c.candidate_value)):
+                if not math.isnan(value):
+                    cells[strategy].setdefault(name, unit_for(study.result.plan, name, value).value(value))
+    rows = (Row((strategy, *(own.get(name, "") for name in names))) for strategy, own in cells.items() if own)
+    return Table(("metrics", *names), tuple(rows))
 
 
 def slices(study: StudyReport, comparison: Comparison) -> Table:
@@ -178,6 +193,8 @@ def seeds(study: StudyReport) -> Table:
         for s in study.result.strategies
         if s.spread is not None
     )
+    if len(study.result.plan.seeds) == 1 and not any(s.spread for s in study.result.strategies):
+        rows = ()  # a stored incumbent's repeats, which all agree
     return Table(("seeds", "sd", "each seed's score"), rows, unit, worded=True)
 
 

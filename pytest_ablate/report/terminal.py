@@ -17,6 +17,7 @@ from pytest_ablate.report.text import clip, count, first
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.trial import is_counter
 from pytest_ablate.verdict.comparison import Comparison
+from pytest_ablate.verdict.figures import some
 
 MAX_ROWS = 12
 """Of a table that only describes, such as slices."""
@@ -112,12 +113,14 @@ def _worst(screen: Screen, explanation: summary.Explanation) -> None:
 
 
 def _details(screen: Screen, study: StudyReport) -> None:
-    """Seeds, then other metrics and slices: all of them for one candidate, and the gated ones for a few."""
+    """Seeds, then other metrics and slices. Only a few candidates get a table each."""
     if seeds := tables.seeds(study):
         screen.gap()
         _some(screen, seeds, MAX_ROWS)
     candidates = [c for c in study.result.comparisons if c.role == "candidate"]
     is_alone = len(candidates) == 1
+    if not is_alone:
+        _logged(screen, study)
     for comparison in candidates if len(candidates) <= 4 else ():
         metrics = tables.metrics(study, comparison, lambda other: is_alone and _is_news(other))
         for table in filter(None, [metrics, tables.slices(study, comparison)]):
@@ -125,6 +128,18 @@ def _details(screen: Screen, study: StudyReport) -> None:
             if comparison.candidate not in table.header and not is_alone:
                 screen.say(summary.pair_name(comparison))
             _some(screen, table, MAX_ROWS)
+
+
+def _logged(screen: Screen, study: StudyReport) -> None:
+    others = (other for c in study.result.comparisons for other in c.metrics.values())
+    names = list(dict.fromkeys(other.metric for other in others if _is_news(other)))
+    room = screen.width - max((len(s.name) for s in study.result.strategies), default=0)
+    fitting = sum(end <= room for end in itertools.accumulate(max(len(name), 9) + 2 for name in names))
+    if table := tables.logged(study, names[:fitting]):
+        screen.gap()
+        _some(screen, table, MAX_ARMS)
+    if names[fitting:]:
+        screen.say(f"also in the JSON report: {some(names[fitting:])}", "dim")
 
 
 def _is_news(other: Comparison) -> bool:

@@ -107,3 +107,30 @@ def test_new_cases_drift_and_history(lab, session):
     tells(ran, "2 cases are new", "drift of live from the best promoted scores: a -2.0pp (receipt 1)")
     assert [entry["number"] for entry in ran.study("loop")["history"]] == [1, 2]
     assert "the &lt;b&gt;first&lt;/b&gt;" in ran.page.read_text().partition("Ledger history")[2]
+
+
+def test_studies_that_have_no_ordinary_score(lab, session):
+    lab.study("""
+        CASES = [{"id": n} for n in range(20)]
+        solo = ablate.Study("solo", {"only": 1}, gate=None)
+        sized = ablate.Study("sized", {"a": 1, "b": 2}, gate=None)
+        loss = ablate.Study("loss", {"a": 5, "b": 3}, lower_is_better=True, scale=(0, 10))
+        unpaid = ablate.Study("unpaid", {"a": 1, "b": 2}, cost=1)
+
+        @solo.task(CASES)
+        def test_solo(case):
+            return 0.25
+
+        @sized.task(CASES)
+        def test_sized(strategy):
+            return ablate.Result(None, metrics={"bytes": strategy * 1e300})
+
+        @loss.task(CASES)
+        def test_loss(strategy):
+            return strategy
+
+        @unpaid.task(CASES)
+        def test_unpaid():
+            return 1
+    """)
+    tells(session(lab), "25.0%", "+1e+300", "lower is better", "-2.00", "0 trials scored, 40 missing")

@@ -12,7 +12,7 @@ NINE = """
 
     @study.task([{"id": f"c{n}", "n": n} for n in range(90)])
     def test_it(case, strategy):
-        return case["n"] >= 10 * strategy
+        return ablate.Result(case["n"] >= 10 * strategy, metrics={"calls": strategy, "constant": 1})
 """
 
 
@@ -62,6 +62,8 @@ def test_many_candidates_get_a_line_each(lab, session):
     text = session(lab).terminal
     assert all(f"s{i}: test_it fell from 100.0%" in text for i in range(1, 9))
     assert text.count("look at one") == 1
+    logged = text.partition("metrics")[2]
+    assert logged.split()[0] == "calls" and row(logged, "s8") == ["s8", "8.00"] and "constant" not in text
 
 
 @pytest.mark.parametrize("width", [64, 80, 200])

@@ -61,7 +61,7 @@ function detail(change, names) {
 }
 
 function row(change, names) {
-  const longest = change.fields.reduce((best, [, value]) => (value.length > best.length ? value : best), "");
+  const longest = change.fields.reduce((best, [, value]) => (value.length > best.length && value !== change.capability ? value : best), "");
   const toggle = element("button", "", element("code", "", change.id), " ", element("span", "", longest.slice(0, 200)));
   const lost = change.gain < 0;
   const line = element(
