@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.report.model import build_report
+from pytest_ablate.report.model import build_report, near
 from pytest_ablate.report.stored import stored_results
 from pytest_ablate.report.text import printable
 from pytest_ablate.report.write import add_report_arguments, publish
@@ -37,5 +37,5 @@ def run(args: argparse.Namespace) -> int:
     html = args.html if args.json or args.md or args.html else (found.folder or path) / "report.html"
     publish(report, json=args.json, md=args.md, html=html)
     if html != args.html:
-        print(printable(f"wrote {html}"))
+        print(printable(f"wrote {near(html)}"))
     return 0 if report.passed else 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,6 +29,8 @@ class Aligned:
     """The incumbent's trials on the cases that did not change, under the new run's rows."""
     stale: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    """The command that mends what is stale, for a session that is not already that command."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def align(source: Path | Run, plan: StudyPlan, cases: pa.Table) -> Aligned:
     folder = study_folder(source, plan.name)
     if receipts := read_chain(folder):
         return set_beside(Recorded.of(folder, receipts[-1]), plan, cases)
-    return _absent(f"there is no incumbent yet. Record the first: {reason_command(plan)}")
+    return _absent("there is no incumbent yet", f"record the first: {reason_command(plan)}")
 
 
 def reason_command(plan: StudyPlan) -> str:
@@ -82,12 +84,11 @@ def set_beside(old: Recorded, plan: StudyPlan, cases: pa.Table) -> Aligned:
     }
     trials = scores.trial_table(old.scores, rows, INCUMBENT)
     stale += _unrecorded(old, plan)
-    if stale:
-        stale.append(f"undo that, or re-baseline: {reason_command(plan)}")
     notes = [f"the incumbent is {old.origin}"]
     if new := [key for key in now if key not in before]:
         notes.append(_listed(new, "new, and left out until the next promotion"))
-    return Aligned(trials, tuple(stale), tuple(notes))
+    advice = (f"undo that, or re-baseline: {reason_command(plan)}",) if stale else ()
+    return Aligned(trials, tuple(stale), tuple(notes), advice)
 
 
 def _changes(
@@ -135,8 +136,8 @@ def _listed(keys: list[Key], what: str, *, past: bool = False) -> str:
     return f"{f'1 case {one}' if len(keys) == 1 else f'{len(keys):,} cases {many}'} {what}: {some(ids)}"
 
 
-def _absent(why: str) -> Aligned:
-    return Aligned(scores.trial_table({}, {}, INCUMBENT), (why,))
+def _absent(why: str, *advice: str) -> Aligned:
+    return Aligned(scores.trial_table({}, {}, INCUMBENT), (why,), advice=advice)
 
 
 def _from_run(run: Run, plan: StudyPlan, cases: pa.Table) -> Aligned:
@@ -157,7 +158,7 @@ def _from_run(run: Run, plan: StudyPlan, cases: pa.Table) -> Aligned:
     sheet = scores.score_sheet(run.cases, kept_trials(run, old, strategy), plan)
     recorded = Recorded(f"{strategy!r} in {name}", old, scores.case_sheet(run.cases, plan.name), sheet)
     aligned = set_beside(recorded, plan, cases)
-    return Aligned(_with_outputs(aligned.trials, cases, run, plan, strategy), aligned.stale, aligned.notes)
+    return replace(aligned, trials=_with_outputs(aligned.trials, cases, run, plan, strategy))
 
 
 def _with_outputs(trials: pa.Table, cases: pa.Table, run: Run, plan: StudyPlan, strategy: str) -> pa.Table:

@@ -141,7 +141,7 @@ def promote(run: Run, plan: StudyPlan, request: Request) -> list[str]:
             incumbent=incumbent,
             decision=decision,
             reason=request.reason and redact(request.reason.strip()),
-            changes=state.stale[:-1] if receipts else (),  # the last says how to re-baseline
+            changes=state.stale if receipts else (),
             frozen=state.frozen,
             commit=run.manifest.commit,
             dirty=run.manifest.dirty,

@@ -70,7 +70,8 @@ def open_run(
             aligned = align(
                 runs.open_run(options.baseline) if options.baseline else ledger, planned.plan, cases
             )
-            state = dataclasses.replace(state, stale=aligned.stale, notes=aligned.notes)
+            stale = aligned.stale + (() if options.reason else aligned.advice)
+            state = dataclasses.replace(state, stale=stale, notes=aligned.notes)
             incumbents[f"incumbent-{len(incumbents)}"] = aligned.trials
         manifest = manifest.with_state(name, state)
     if options.baseline and not incumbents:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import bisect
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
-from pytest_ablate.stats.resample import ALPHA, EPSILON, Floats
+from pytest_ablate.stats.guard import z_of
+from pytest_ablate.stats.resample import ALPHA, Floats
+from pytest_ablate.stats.seeds import Shift
 
 POWER = 0.8
+MOST_CASES = 10**9
+MOST_SEEDS = 1_000
 
 
 @dataclass(frozen=True)
@@ -24,34 +29,40 @@ class Pilot:
     noise: float | None
     """The share of that variance that more seeds would remove. Unknown with one seed."""
     alpha: float = ALPHA
-    run_error: float = 0.0
+    shift: Shift | None = None
     """What seeds that shift whole runs add. More cases do not shrink it."""
 
     def detectable(self, power: float = POWER) -> float:
         """The smallest true gain that is established with this chance."""
-        return self._errors(power) * math.hypot(self.error, self.run_error)
+        return self._reach(power, self.cases, self.seeds)
 
     def cases_for(self, gain: float, power: float = POWER) -> int | None:
         """Cases like the pilot's, in groups of the same size. None if no number would do."""
-        return _enough(self.cases * self.error**2, self._allowed(gain, power) - self.run_error**2)
+        return _fewest(lambda cases: self._reach(power, cases, self.seeds) <= gain, range(1, MOST_CASES))
 
     def seeds_for(self, gain: float, power: float = POWER) -> int | None:
         """Seeds, on the same cases. None if no number would do, or if the pilot cannot tell."""
         if self.noise is None:
             return None
-        removable = self.noise * self.error**2
-        room = self._allowed(gain, power) - (self.error**2 - removable)
-        return _enough(self.seeds * (removable + self.run_error**2), room)
+        numbers = range(2 if self.shift else 1, MOST_SEEDS)
+        return _fewest(lambda seeds: self._reach(power, self.cases, seeds) <= gain, numbers)
 
-    def _errors(self, power: float) -> float:
-        return NormalDist().inv_cdf(1 - self.alpha) + NormalDist().inv_cdf(power)
+    def _reach(self, power: float, cases: int, seeds: int) -> float:
+        """Half the interval, and the margin by which chance must not undo it."""
+        noise, thinning = self.noise or 0.0, self.seeds / seeds
+        error = self.error * math.sqrt(self.cases / cases * (1 - noise + noise * thinning))
+        shift = Shift(0.0, 1.0)
+        if self.shift:
+            shift = Shift(
+                self.shift.error * math.sqrt(thinning), max(1, self.shift.freedom + seeds - self.seeds)
+            )
+        half = math.hypot(z_of(self.alpha) * error, shift.half(self.alpha))
+        return half + z_of(1 - power) * math.hypot(error, shift.error)
 
-    def _allowed(self, gain: float, power: float) -> float:
-        return (gain / self._errors(power)) ** 2
 
-
-def _enough(variance: float, room: float) -> int | None:
-    return max(1, math.ceil(variance / room - EPSILON)) if room > 0 and math.isfinite(variance) else None
+def _fewest(is_enough: Callable[[int], bool], numbers: range) -> int | None:
+    place = bisect.bisect_left(numbers, True, key=is_enough)
+    return numbers[place] if place < len(numbers) else None
 
 
 def noise_share(arms: list[Floats], sums: Floats, sizes: Floats) -> float | None:

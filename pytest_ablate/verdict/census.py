@@ -184,7 +184,7 @@ class Census:
                 said = self.grid.run.trials["error"][int(self.index[row, case, column])].as_py()
                 yield (
                     f"{count(times, 'trial')} of {int(self.owed.sum()):,} ended in an error, such as "
-                    f"{self._trial(row, case, column)}: {said or 'the score is not a finite number':.500}"
+                    f"{self._trial(row, case, column)}: {said or 'the score is NaN or beyond 1e100':.500}"
                 )
             if (kinds := len(set(texts))) > 3:
                 yield f"there are {len(texts):,} errors in all, with {kinds:,} different messages"

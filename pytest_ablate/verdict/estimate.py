@@ -64,6 +64,11 @@ class Estimate:
     def identical(self) -> bool:
         return not any((np.abs(draws) > EPSILON).any() for draws in self.draws[:1])
 
+    @property
+    def widest(self) -> float:
+        """The largest difference that the scale allows."""
+        return self._span() if self.measure.scale and not self.measure.build else math.inf
+
     def lower(self, alpha: float) -> float:
         return self._end([resample.lower_end(draws, alpha) for draws in self.draws], self.gain, alpha)
 
@@ -73,7 +78,11 @@ class Estimate:
     def interval(self, alpha: float) -> tuple[float, float]:
         """To show. Seeing no difference does not prove that there is none."""
         if not self.identical:
-            return self.lower(alpha), self.upper(alpha)
+            low, high = (
+                min(max(end, -self.widest), self.widest) if math.isfinite(end) else end
+                for end in (self.lower(alpha), self.upper(alpha))
+            )
+            return low, high
         reach = self.cautious(alpha) if self.measure.scale and not self.measure.build else -math.inf
         return reach, -reach
 
@@ -109,7 +118,8 @@ class Estimate:
         ends = [
             resample.lower_end(resample.padded(draws, self.mass, size, loss), alpha) for draws in self.draws
         ]
-        return min(self._end(ends, self.gain, alpha), self.lower(alpha))
+        lowest = min(self._end(ends, self.gain, alpha), self.lower(alpha))
+        return max(lowest, -self.widest) if math.isfinite(lowest) else lowest
 
     def seed_gains(self) -> list[Floats]:
         """On each seed: one array where the seeds are paired, or else one for each strategy."""

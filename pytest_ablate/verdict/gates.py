@@ -196,6 +196,8 @@ def _not_established(evidence: Evidence) -> list[str]:
         why = (
             f"the gain of {change} could be chance: its interval ({evidence.interval()}) includes 0{widened}"
         )
+    elif evidence.p_adjusted <= evidence.alpha:
+        why = f"the gain of {change} could be a lucky set of seeds, among {evidence.rivals} candidates"
     else:
         among = f" among {evidence.rivals} candidates" * (evidence.rivals > 1)
         why = f"the gain of {change} could be chance{among}: adjusted p = {evidence.p_adjusted:.3g}"

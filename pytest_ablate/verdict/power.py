@@ -18,8 +18,7 @@ def pilot_of(estimate: Estimate, alpha: float = ALPHA) -> Pilot:
     widths = [high - low for low, high in map(ends, estimate.draws)]
     error = max(widths) / (2 * z_of(ALPHA)) if estimate.differing >= FEWEST_GROUPS else math.inf
     seeds = len(estimate.contrast[-1][0].seeds)
-    run_error = estimate.shift.half(alpha) / z_of(alpha) if estimate.shift else 0.0
-    return Pilot(float(error), len(estimate.gains), seeds, seed_noise(estimate), alpha, run_error)
+    return Pilot(float(error), len(estimate.gains), seeds, seed_noise(estimate), alpha, estimate.shift)
 
 
 def seed_noise(estimate: Estimate) -> float | None:
@@ -46,6 +45,8 @@ def what_would_settle(estimate: Estimate, gap: float, unit: Unit, alpha: float) 
     if not math.isfinite(pilot.error):
         return "add more cases, in new groups and of the kind on which the strategies differ"
     reach = f"this suite detects a gain of {unit.size(pilot.detectable())} or more, 4 times in 5"
+    if pilot.detectable() > estimate.widest:
+        reach = "as it stands, this suite can establish no gain with any certainty"
     if gap <= 0:
         return f"{reach}; more evidence is unlikely to turn this into a pass"
     return f"{reach}; to settle this one takes {remedy(pilot, gap)}"

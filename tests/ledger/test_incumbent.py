@@ -29,7 +29,8 @@ def test_deleting_the_failing_cases_needs_a_re_baseline(promoted):
     receipt = promoted.receipts()[-1]
     figures = receipt["decision"]["figures"]
     assert (receipt["kind"], figures["cases"], figures["losses"]) == ("re-baseline", 48, 1)
-    assert "12 cases were removed" in receipt["changes"][0]
+    (change,) = receipt["changes"]
+    assert "12 cases were removed" in change
     promoted.run().green()
     promoted.verify().green("1 verdict recomputed")
 

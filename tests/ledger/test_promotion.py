@@ -15,7 +15,7 @@ import random
 
 study = ablate.Study("router", {"new": None}, baseline=ablate.INCUMBENT, gate=ablate.no_regression())
 
-@study.task("cases.csv", capability="topic")
+@study.task("cases.csv", capability=lambda case: "refunds" if case["topic"] == "refunds" else "other")
 def test_routes(case, strategy, seed):
     assert seed != int(os.environ.get("UNUSED", -1)) or {}[seed]
     drop = float(os.environ.get("DROP", 0)) * (case["topic"] == "refunds")
@@ -136,7 +136,8 @@ def test_exact_scores_cost_one_repeat(project):
 def test_noisy_scores_are_stored_from_fresh_seeds(project):
     project.lab.study(NOISY)
     project.promote(reason="the start").green()
-    assert {tuple(case["seed"]) for case in stored(project).values()} == {tuple(range(1, 13))}
+    seeds = {tuple(case["seed"]) for case in stored(project).values()}
+    assert seeds == {tuple(range(1, 13)), tuple(range(1, 7))}  # 240 trials, of 20 cases and of 40
     assert project.run(DROP=0.4).red("refunds").verdicts == ["fail"]
     project.promote().green()
     project.verify().green("1 verdict recomputed")
@@ -144,11 +145,11 @@ def test_noisy_scores_are_stored_from_fresh_seeds(project):
 
 def test_an_error_among_the_fresh_seeds_promotes_nothing(project):
     project.lab.study(NOISY)
-    project.promote(reason="the start", UNUSED=5).red("missing or in error")
+    project.promote(reason="the start", UNUSED=10).red("missing or in error")
     assert not project.ledger.exists()
     project.run("--ablate-baseline=.ablate", "--ablate-dir=other").red("fresh seeds are missing or in error")
     project.promote("--ablate-resume", reason="the start").green()
-    assert len(stored(project)["c0"]["seed"]) == 12
+    assert len(stored(project)["c1"]["seed"]) == 12
 
 
 def test_of_two_promotions_at_once_one_is_refused(project):

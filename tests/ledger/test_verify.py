@@ -201,6 +201,12 @@ def test_line_endings_and_formatters_change_nothing(ledger, folder):
     ledger("verify")
 
 
+def test_a_sheet_holds_nothing_but_what_is_hashed(ledger, folder):
+    path = min(folder.glob("scores/*"))
+    path.write_text(path.read_text().replace('"scores"', '"score"'))
+    assert path.name in ledger("verify", status=1)
+
+
 def test_a_later_format_asks_for_an_upgrade(ledger, folder):
     path = receipt_files(folder)[0]
     path.write_text(path.read_text().replace('"format": 1', '"format": 2'))

@@ -54,9 +54,9 @@ def test_a_study_of_one_strategy_can_be_incomplete():
     assert (refused_alone.comparisons, refused_alone.passed) == ((), False)
 
 
-@pytest.mark.parametrize("score", [np.nan, np.inf])
+@pytest.mark.parametrize("score", [np.nan, np.inf, -1e150])
 def test_a_stored_score_that_is_no_number_is_an_error(score):
-    refused(passing().change(30, ALL, score=score), "not a finite number")
+    refused(passing().change(30, ALL, score=score), "NaN or beyond 1e100")
 
 
 def test_no_trials_at_all():

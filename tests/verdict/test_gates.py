@@ -14,7 +14,14 @@ def two(before, after, gate, **plan):
 @pytest.mark.parametrize("gate", ["v2", "v2-literal", "no-regression"])
 @pytest.mark.parametrize(
     ("before", "after", "rules"),
-    [(0.8, 0.76, ()), (0.8, 0.7599, (2,)), (0.925, 0.775, (2,)), (0.925, 0.7749, (2, 3)), (0, 0, ())],
+    [
+        (0.8, 0.76, ()),
+        (0.8, 0.7599, (2,)),
+        (0.925, 0.775, (2,)),
+        (0.925, 0.775 - 1e-12, (2,)),
+        (0.925, 0.7749, (2, 3)),
+        (0, 0, ()),
+    ],
 )
 def test_rules_two_and_three_on_exact_scores(gate, before, after, rules):
     found = two(before, after, gate)

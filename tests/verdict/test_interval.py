@@ -162,7 +162,13 @@ def test_the_widening_is_corrected_for_rivals():
     study = shifted([0.04, 0.05, 0.06])
     assert study.compare().verdict == "pass"
     rivals = {f"r{n}": study.scores["old"] for n in range(7)}
-    assert Study(study.scores | rivals).compare().verdict == "inconclusive"
+    assert says(Study(study.scores | rivals).compare().reasons, "a lucky set of seeds, among 8 candidates")
+
+
+def test_two_seeds_that_differ_ask_for_a_few_more_and_stay_on_the_scale():
+    found = shifted([0.15, 0.3]).compare()
+    assert (found.verdict, found.high) == ("inconclusive", 1)
+    assert says(found.reasons, "5 seeds (it has 2)", "can establish no gain")
 
 
 def test_a_strategy_built_for_each_seed_is_always_widened_and_needs_two():

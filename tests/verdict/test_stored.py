@@ -29,6 +29,11 @@ def test_a_run_that_stopped_early_settles_no_other_question():
     assert ablate.compare(run, metric="macro_mean")[0].verdict == "incomplete"
 
 
+def test_a_gate_that_is_a_test_function():
+    run = Study(flips(40, 15), custom_gates=("test_mine",)).run()
+    assert [ablate.compare(run, gate=gate)[0].verdict for gate in ("v2", None)] == ["incomplete", None]
+
+
 def test_preferences_hold_only_for_the_pairs_that_ran():
     run = Study({"old": [0] * 9, "a": [1] * 9, "b": [1] * 9}, task=["pairwise"] * 9).run()
     assert [c.verdict for c in ablate.compare(run, candidate="b")] == ["pass"]
