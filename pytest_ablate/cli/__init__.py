@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except (InputError, OSError) as error:
-        from pytest_ablate.report.text import printable
+        from pytest_ablate.text import printable
 
         print(printable(f"ablate: {error}"), file=sys.stderr)
         return 2

@@ -16,12 +16,12 @@ from pytest_ablate.audit.findings import Finding, without
 from pytest_ablate.audit.suite import Part, select
 from pytest_ablate.errors import InputError
 from pytest_ablate.report import audit as view
-from pytest_ablate.report.text import count, visible
 from pytest_ablate.report.write import has_colour, write_text
 from pytest_ablate.study.audits import Audit
 from pytest_ablate.study.cases import Rows, labels, read_rows
 from pytest_ablate.tables.files import short_name
 from pytest_ablate.tables.reader import gc_paused
+from pytest_ablate.text import count, visible
 
 _LISTS = {
     "text": ("FIELD", "what the strategy is asked; repeat it to join several fields"),

@@ -15,8 +15,8 @@ from pytest_ablate.ledger.history import history_of
 from pytest_ablate.ledger.layout import study_folder, study_folders
 from pytest_ablate.ledger.receipts import Receipt, read_chain
 from pytest_ablate.ledger.rollback import roll_back
-from pytest_ablate.report.text import count, visible
 from pytest_ablate.settings import current_settings
+from pytest_ablate.text import count, visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,11 @@ from typing import Any
 from pytest_ablate.cli.compare import add_question_arguments, question_of, read
 from pytest_ablate.errors import InputError
 from pytest_ablate.report.summary import pair_name
-from pytest_ablate.report.text import visible
 from pytest_ablate.report.write import write_text
 from pytest_ablate.stats.power import POWER
+from pytest_ablate.text import count, visible
 from pytest_ablate.verdict.comparison import Comparison, plain
-from pytest_ablate.verdict.figures import Unit, count, unit_of
+from pytest_ablate.verdict.figures import Unit, unit_of
 from pytest_ablate.verdict.power import remedy
 from pytest_ablate.verdict.stored import judge_stored
 

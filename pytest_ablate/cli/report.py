@@ -8,10 +8,10 @@ from pathlib import Path
 from pytest_ablate.errors import InputError
 from pytest_ablate.report.model import build_report, near
 from pytest_ablate.report.stored import stored_results
-from pytest_ablate.report.text import printable
 from pytest_ablate.report.write import add_report_arguments, publish
 from pytest_ablate.settings import current_settings
 from pytest_ablate.store.runs import open_run
+from pytest_ablate.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

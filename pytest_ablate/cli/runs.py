@@ -6,11 +6,11 @@ import argparse
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.report.text import count, visible
 from pytest_ablate.settings import current_settings
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.run import Manifest
 from pytest_ablate.store.runs import claim, find_runs, remove
+from pytest_ablate.text import count, visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.report.text import count, visible
 from pytest_ablate.store.files import replacing
 from pytest_ablate.study.splits import Splits, connected
+from pytest_ablate.text import count, visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,6 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.ledger.layout import SHORT, study_folder, writing
 from pytest_ablate.ledger.receipts import parsed
 from pytest_ablate.ledger.scores import Needs, Sheet, case_sheet
-from pytest_ablate.store.identity import some
 from pytest_ablate.study.fingerprint import dependency_fingerprint, strategy_fingerprint
 from pytest_ablate.study.metrics import REGISTERED
 from pytest_ablate.study.plan import StudyPlan
@@ -22,6 +21,7 @@ from pytest_ablate.study.records import RESTORE, checksum, read_record, write_re
 from pytest_ablate.study.splits import Split
 from pytest_ablate.study.study import Study
 from pytest_ablate.study.tasks import CustomGate
+from pytest_ablate.text import some
 
 FROZEN = "frozen.json"
 

@@ -17,10 +17,10 @@ from pytest_ablate.ledger.layout import SHORT, study_folder
 from pytest_ablate.ledger.receipts import Receipt, read_chain
 from pytest_ablate.ledger.replay import alone, best
 from pytest_ablate.ledger.scores import Key, Needs, Sheet
-from pytest_ablate.store.identity import some
 from pytest_ablate.store.outputs import read_outputs
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.text import some
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,12 @@ def pytest_make_collect_report(
     report = yield
     excinfo = getattr(getattr(report, "call", None), "excinfo", None)
     if report.failed and excinfo and isinstance(excinfo.value, InputError):
+        from pytest_ablate.text import printable
+
         lines = [entry.lineno + 1 for entry in excinfo.traceback if entry.path == collector.path]
-        report.longrepr = (f"{collector.path.name}:{lines[-1]}: " if lines else "") + str(excinfo.value)
+        report.longrepr = printable(
+            (f"{collector.path.name}:{lines[-1]}: " if lines else "") + str(excinfo.value)
+        )
     return report
 
 

@@ -13,12 +13,12 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.plugin.gates import Builtin, ClosingItem
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.trials import Bench, TrialItem
-from pytest_ablate.report.text import visible
 from pytest_ablate.session.options import Options
 from pytest_ablate.study.audits import Audit
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.gates import MAX_DROP
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask
+from pytest_ablate.text import visible
 
 if TYPE_CHECKING:
     from pytest_ablate.audit.checks import CaseChecks

@@ -23,6 +23,7 @@ from pytest_ablate.study.blocks import Block, shard_cases
 from pytest_ablate.study.planning import PlannedStudy, PlannedTask, require_candidate
 from pytest_ablate.study.study import Study
 from pytest_ablate.study.tasks import DECLARED, CustomGate, Task
+from pytest_ablate.text import printable, some
 
 
 class Collection:
@@ -85,7 +86,7 @@ class Collection:
         try:
             self._plan(items)
         except InputError as error:
-            raise pytest.UsageError(str(error)) from None
+            raise pytest.UsageError(printable(str(error))) from None
         options = self.options
         if options.cases:
             self._leave_out(items, [item for item in items if not isinstance(item, TrialItem)])
@@ -193,9 +194,8 @@ class Collection:
         if self.options.cases:
             return "--ablate-case runs one case."
         if files := files_left_out(self.config, study, self._imported):
-            more = f" and {len(files) - 3} more" if len(files) > 3 else ""
             return (
-                f"{', '.join(files[:3])}{more} in the folder of {study.file.name} was left out or skipped, "
+                f"{some(files)} in the folder of {study.file.name} was left out or skipped, "
                 "and may hold tasks. Run the whole folder, or move the study to a folder of its own."
             )
         if lost := [each.function.__name__ for each in study.declared if each not in self._collected]:

@@ -57,7 +57,7 @@ class _OfPair(ClosingItem):
             )
 
     def refuse(self, comparison: Comparison) -> None:
-        from pytest_ablate.report.text import visible
+        from pytest_ablate.text import visible
 
         self.excuse()
         heading = f"{comparison.verdict}: {comparison.candidate} against {comparison.baseline}"

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.planning import PlannedStudy
+from pytest_ablate.text import printable
 
 _CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]  # renamed in 9.2
 
@@ -41,5 +42,5 @@ class StudyItem(pytest.Function):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, InputError):
-            return str(excinfo.value)
+            return printable(str(excinfo.value))
         return super().repr_failure(excinfo)

@@ -11,8 +11,8 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from pytest_ablate.runner.budget import dollars
 from pytest_ablate.session.desk import SessionDesk
+from pytest_ablate.text import dollars
 
 _EVERY = 0.25
 # Make sure that a line exists below, save the cursor, write there, and come back.

@@ -18,6 +18,7 @@ from pytest_ablate.plugin.collection import Collection
 from pytest_ablate.project import Reads
 from pytest_ablate.session.options import Options
 from pytest_ablate.study.gates import parse_gates
+from pytest_ablate.text import printable
 
 _CLASHES = (
     ("shard", "merge", "shards run first, and are merged in a later session"),
@@ -33,7 +34,7 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(printable(str(error))) from None
 
 
 def start(config: pytest.Config, reads: Reads) -> None:

@@ -16,12 +16,12 @@ from pytest_ablate.plugin.gates import ClosingItem, PromoteItem
 from pytest_ablate.plugin.trials import TrialItem
 from pytest_ablate.report import terminal
 from pytest_ablate.report.model import build_report
-from pytest_ablate.report.text import visible
 from pytest_ablate.report.write import store_report, write_reports
-from pytest_ablate.runner.budget import dollars, estimates
+from pytest_ablate.runner.budget import estimates
 from pytest_ablate.session.describe import cases_table, declared
 from pytest_ablate.session.session import Session
 from pytest_ablate.store.run import Run
+from pytest_ablate.text import dollars, visible
 from pytest_ablate.verdict.result import StudyResult
 
 

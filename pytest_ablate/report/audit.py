@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_ablate.audit.findings import ADVICE, Finding
 from pytest_ablate.report.screen import Screen
-from pytest_ablate.report.text import count
+from pytest_ablate.text import count
 
 _MOST_FINDINGS, _MOST_DETAILS, _MOST_IDS = 8, 3, 20
 

@@ -8,14 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pytest_ablate.study.plan import StudyPlan
-from pytest_ablate.verdict.figures import Unit, number, unit_of
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return ""
-    size = abs(amount)
-    return "-" * (amount < 0) + "$" + (_short(size) if 0 < size < 0.1 else f"{size:,.2f}")
+from pytest_ablate.text import dollars, short
+from pytest_ablate.verdict.figures import Unit, unit_of
 
 
 def duration(seconds: float | None) -> str:
@@ -24,7 +18,7 @@ def duration(seconds: float | None) -> str:
     factor, name = (
         (1, "s") if not 0 < abs(seconds) < 1 else (1e3, "ms") if abs(seconds) >= 1e-3 else (1e6, "µs")
     )
-    return _short(seconds * factor) + name
+    return short(seconds * factor) + name
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,3 @@ _PRICES = re.compile(
 def unit_for(plan: StudyPlan, metric: str, *values: float) -> Unit:
     found = _PRICES.fullmatch(metric)
     return unit_of(plan, metric, *values) if not found else MONEY if found["money"] else TIME
-
-
-def _short(value: float) -> str:
-    return re.sub(r"\.0*$|(\.\d*?[1-9])0+$", r"\1", number(value))

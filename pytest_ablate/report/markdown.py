@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from pytest_ablate.report import summary, tables
 from pytest_ablate.report.model import Report, StudyReport
+from pytest_ablate.report.summary import first
 from pytest_ablate.report.tables import Table
-from pytest_ablate.report.text import clip, count, first, visible
+from pytest_ablate.text import clip, count, visible
 
 MAX_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment. The rest is room for what a workflow adds."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from pytest_ablate.report.figures import unit_for
-from pytest_ablate.report.text import printable, visible
 from pytest_ablate.store.run import Run, StudyState
+from pytest_ablate.text import printable, visible
 from pytest_ablate.verdict.comparison import Comparison, Verdict
 from pytest_ablate.verdict.figures import Unit
 from pytest_ablate.verdict.result import StudyResult

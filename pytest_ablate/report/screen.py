@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.cells import cell_len
 
 from pytest_ablate.report.tables import Table, trimmed
-from pytest_ablate.report.text import printable, visible
+from pytest_ablate.text import printable, visible
 
 _STYLES = {"good": "1;32", "bad": "1;31", "doubt": "1;33", "bold": "1", "dim": "2"}
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_ablate.report.figures import dollars
 from pytest_ablate.report.model import Report, StudyReport
-from pytest_ablate.report.text import clip, count
+from pytest_ablate.text import clip, count, dollars, some
 from pytest_ablate.verdict.comparison import Comparison
 
 WORST_CASES = 3
@@ -121,9 +121,8 @@ def notes(study: StudyReport) -> list[str]:
 
 def _drift(study: StudyReport, candidate: str) -> str:
     losses = study.drift[candidate]
-    worst = ", ".join(f"{d.capability} {study.unit.delta(d.drift)} (receipt {d.receipt})" for d in losses[:3])
-    more = f" and {len(losses) - 3} more" if len(losses) > 3 else ""
-    return f"drift of {candidate} from the best promoted scores: {worst}{more}"
+    worst = some(f"{d.capability} {study.unit.delta(d.drift)} (receipt {d.receipt})" for d in losses)
+    return f"drift of {candidate} from the best promoted scores: {worst}"
 
 
 def _effort(study: StudyReport) -> str | None:
@@ -147,3 +146,10 @@ def _effort(study: StudyReport) -> str | None:
     shown = [text for figure, text in parts if figure]
     trials = count(counts.trials, "trial") + " scored" * bool(counts.missing or counts.errors)
     return ", ".join([trials, *shown]) if shown else None
+
+
+def first(lines: Sequence[str], limit: int) -> tuple[str, ...]:
+    """The first lines, and how many more there are."""
+    if len(lines) <= limit + 1:
+        return tuple(lines)
+    return (*lines[:limit], f"… and {len(lines) - limit:,} more in the JSON report")

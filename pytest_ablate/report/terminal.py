@@ -9,15 +9,15 @@ from collections import Counter
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.report import evidence, summary, tables
-from pytest_ablate.report.figures import dollars, duration
+from pytest_ablate.report.figures import duration
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.screen import Screen
+from pytest_ablate.report.summary import first
 from pytest_ablate.report.tables import Table, tone_of
-from pytest_ablate.report.text import clip, count, first
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.trial import is_counter
+from pytest_ablate.text import clip, count, dollars, some
 from pytest_ablate.verdict.comparison import Comparison
-from pytest_ablate.verdict.figures import some
 
 MAX_ROWS = 12
 """Of a table that only describes, such as slices."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.planning import PlannedStudy
+from pytest_ablate.text import dollars
 
 _Arm = tuple[str, str]
 """A study's name and a strategy's."""
@@ -16,10 +17,6 @@ _Arm = tuple[str, str]
 def each(figure: float | Mapping[str, float] | None, strategy: str) -> float:
     """One trial's share of `Study(cost=…)` or `Study(tokens=…)`."""
     return float(figure.get(strategy, 0) if isinstance(figure, Mapping) else figure or 0)
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
 @dataclass(frozen=True)

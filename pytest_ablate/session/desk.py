@@ -10,12 +10,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pytest_ablate.runner.budget import Purse, dollars, each
+from pytest_ablate.runner.budget import Purse, each
 from pytest_ablate.session.looks import Looks
 from pytest_ablate.store.folder import SETTLED, RunFolder
 from pytest_ablate.store.run import WRITTEN
 from pytest_ablate.study.plan import INCUMBENT
 from pytest_ablate.study.planning import PlannedStudy
+from pytest_ablate.text import dollars
 
 
 class SessionDesk:

@@ -11,10 +11,11 @@ import pyarrow as pa
 from pytest_ablate.errors import InputError
 from pytest_ablate.project import Project
 from pytest_ablate.store.folder import JOURNAL_FILE, RunFolder
-from pytest_ablate.store.identity import differences, some
+from pytest_ablate.store.identity import differences
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.run import Manifest
 from pytest_ablate.store.runs import claim, find_runs
+from pytest_ablate.text import some
 
 
 def find_interrupted(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
 from pytest_ablate.store.run import WRITTEN, Manifest
+from pytest_ablate.text import some
 
 _CASE_COLUMNS = ["study", "task", "case", "hash", "group", "capability"]
 
@@ -20,11 +21,6 @@ def differences(old: Manifest, old_cases: pa.Table, new: Manifest, new_cases: pa
         *_cases(old_cases.select(_CASE_COLUMNS), new_cases.select(_CASE_COLUMNS)),
         *([f"source files changed: {some(changed)}"] if changed else []),
     ]
-
-
-def some(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _plans(old: Manifest, new: Manifest) -> Iterator[str]:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.store.folder import RunFolder
-from pytest_ablate.store.identity import differences, some
+from pytest_ablate.store.identity import differences
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.run import Run
+from pytest_ablate.text import some
 
 
 def open_shards(folders: Sequence[Path]) -> list[RunFolder]:

@@ -15,9 +15,9 @@ from pytest_ablate.stats.resample import EPSILON, Floats, Statistic
 from pytest_ablate.store.run import METRIC
 from pytest_ablate.study.metrics import BUILT_IN, REGISTERED, SCORE, Metric, parse_metric
 from pytest_ablate.tables.names import match_field
+from pytest_ablate.text import some
 from pytest_ablate.verdict.census import Census
 from pytest_ablate.verdict.custom import user_measure
-from pytest_ablate.verdict.figures import some
 from pytest_ablate.verdict.grid import NONE, TIE, Arm, Status
 from pytest_ablate.verdict.labels import Labels, read_labels
 from pytest_ablate.verdict.measure import Measure, Sample, Scale

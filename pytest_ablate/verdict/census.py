@@ -11,8 +11,8 @@ from pytest_ablate.stats.resample import Bools, Ints, effective_groups
 from pytest_ablate.store.run import METRIC
 from pytest_ablate.study.metrics import SCORE, Metric
 from pytest_ablate.study.plan import INCUMBENT, LOOKS
+from pytest_ablate.text import count, some
 from pytest_ablate.verdict import arrays
-from pytest_ablate.verdict.figures import count, some
 from pytest_ablate.verdict.grid import NONE, TIE, Arm, Coverage, Grid, Status
 from pytest_ablate.verdict.result import Counts
 

@@ -9,8 +9,8 @@ from typing import get_args
 
 from pytest_ablate.stats.guard import seed_looks
 from pytest_ablate.study.plan import INCUMBENT, Round
+from pytest_ablate.text import some
 from pytest_ablate.verdict.comparison import Verdict
-from pytest_ablate.verdict.figures import some
 from pytest_ablate.verdict.gates import Outcome, apply
 from pytest_ablate.verdict.pairing import Pair, Pairing
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_ablate.study.metrics import SCORE, parse_metric
 from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.text import number
 
 _SHARES = (SCORE, "precision", "recall", "f1", "macro_f1", "preference")
 MISSING = "n/a"
@@ -57,23 +57,3 @@ def unit_of(plan: StudyPlan, metric: str, *values: float) -> Unit:
     meaning = parse_metric(metric, [metric] if metric != plan.metric and metric not in _SHARES else ())
     in_range = all(0 <= value <= 1 for value in values if not math.isnan(value))
     return Unit(meaning.of in _SHARES and plan.scale in (None, (0, 1)) and in_range)
-
-
-def number(value: float) -> str:
-    """Three significant digits, and no exponent between a millionth and a billion."""
-    size = abs(value)
-    if math.isinf(size):
-        return "∞" if value > 0 else "-∞"
-    if not 1e-6 <= size < 1e9:
-        return f"{value:.3g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def some(names: Sequence[str], total: int | None = None) -> str:
-    """The first three names, and how many more there are."""
-    more = (len(names) if total is None else total) - 3
-    return ", ".join(f"{name:.60}" for name in names[:3]) + (f" and {more:,} more" if more > 0 else "")

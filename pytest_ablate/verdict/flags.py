@@ -11,8 +11,8 @@ import numpy as np
 
 from pytest_ablate.stats.resample import Ints
 from pytest_ablate.study.metrics import SCORE
+from pytest_ablate.text import count
 from pytest_ablate.verdict.census import Census
-from pytest_ablate.verdict.figures import count
 from pytest_ablate.verdict.grid import NONE
 from pytest_ablate.verdict.result import Flag
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.resample import EPSILON, FEWEST_GROUPS
 from pytest_ablate.study.gates import Gate
+from pytest_ablate.text import count, some
 from pytest_ablate.verdict.capabilities import Guard
 from pytest_ablate.verdict.comparison import Capability, Verdict
 from pytest_ablate.verdict.estimate import Estimate
-from pytest_ablate.verdict.figures import Unit, count, some, unit_of
+from pytest_ablate.verdict.figures import Unit, unit_of
 from pytest_ablate.verdict.power import what_would_settle
 
 LOSS_ALPHA = 0.01

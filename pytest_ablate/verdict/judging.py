@@ -12,12 +12,12 @@ import numpy as np
 from pytest_ablate.errors import InputError
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import LOOKS, Round, StudyPlan
+from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.census import Census
 from pytest_ablate.verdict.comparison import Comparison
 from pytest_ablate.verdict.decision import decide
 from pytest_ablate.verdict.effects import effects
-from pytest_ablate.verdict.figures import count, some
 from pytest_ablate.verdict.flags import Answers, flags
 from pytest_ablate.verdict.gates import Outcome
 from pytest_ablate.verdict.grid import Coverage, Grid

@@ -9,8 +9,9 @@ import numpy as np
 from pytest_ablate.stats.guard import z_of
 from pytest_ablate.stats.power import POWER, Pilot, noise_share
 from pytest_ablate.stats.resample import ALPHA, FEWEST_GROUPS, ends
+from pytest_ablate.text import count
 from pytest_ablate.verdict.estimate import Estimate
-from pytest_ablate.verdict.figures import Unit, count
+from pytest_ablate.verdict.figures import Unit
 
 
 def pilot_of(estimate: Estimate, alpha: float = ALPHA) -> Pilot:

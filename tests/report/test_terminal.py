@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 from pytest_ablate.report import terminal
-from pytest_ablate.report.text import printable
+from pytest_ablate.text import printable
 
 NINE = """
     study = ablate.Study("nine", {f"s{i}": i for i in range(9)}, max_seeds=1)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pytest_ablate.report.evidence import Case, Trial, add_outputs, read_cases
-from pytest_ablate.report.text import clip, visible
 from pytest_ablate.store.run import Run
+from pytest_ablate.text import clip, visible
 from pytest_ablate.verdict.comparison import Comparison
 
 MAX_TEXT = 2_000

@@ -14,7 +14,8 @@ from pytest_ablate.report.html import sections
 from pytest_ablate.report.html.changes import MAX_TEXT, changed_cases
 from pytest_ablate.report.html.sections import Figure
 from pytest_ablate.report.model import Report, StudyReport
-from pytest_ablate.report.text import clip, count, first, visible
+from pytest_ablate.report.summary import first
+from pytest_ablate.text import clip, count, visible
 
 CASE_BYTES = 5_000_000
 """For the changed cases of all studies. With the limits on rows, it keeps the page under 10 MB."""

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_ablate.report import summary, tables
-from pytest_ablate.report.figures import dollars, duration
+from pytest_ablate.report.figures import duration
 from pytest_ablate.report.html import charts
 from pytest_ablate.report.html.charts import Plot, Point, Scatter
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.report.tables import Table
+from pytest_ablate.text import dollars
 from pytest_ablate.verdict.comparison import Comparison
 
 

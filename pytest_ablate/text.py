@@ -1,0 +1,64 @@
+"""Text on its way to a person: names, counts and amounts, written alike everywhere, and safe to show."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+
+# Control characters drive terminals, direction overrides reorder text, and surrogates cannot be saved.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+# What a CI log reads as a command: "::error::" at the start of a line, and "##[error]" anywhere.
+_LOG_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|#(?=#(?:vso)?\[)", re.M)
+
+
+def visible(text: str, *, keep: str = "") -> str:
+    """Spell out each character that would act instead of showing, but for those in `keep`."""
+    if text.isprintable():  # most text is, and this test is much the quicker
+        return text
+    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def printable(text: str) -> str:
+    """`visible`, for lines on their way to a terminal or a CI log."""
+    return _LOG_COMMAND.sub(
+        lambda found: f"{found[1] or ''}\\x{ord(found[0][-1]):x}", visible(text, keep="\n\t")
+    )
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent between a millionth and a billion."""
+    size = abs(value)
+    if math.isinf(size):
+        return "∞" if value > 0 else "-∞"
+    if not 1e-6 <= size < 1e9:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Iterable[str], total: int | None = None) -> str:
+    """The first three names, and how many more there are."""
+    names = list(names)
+    more = (len(names) if total is None else total) - 3
+    return ", ".join(clip(name, 120) for name in names[:3]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def short(value: float) -> str:
+    """`number`, without zeros at its end."""
+    return re.sub(r"\.0*$|(\.\d*?[1-9])0+$", r"\1", number(value))
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return ""
+    size = abs(amount)
+    return "-" * (amount < 0) + "$" + (short(size) if 0 < size < 0.1 else f"{size:,.2f}")
