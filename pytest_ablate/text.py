@@ -46,10 +46,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def some(names: Iterable[str], total: int | None = None) -> str:
-    """The first three names, and how many more there are."""
+    """Up to five names; or else the first three, and how many more there are."""
     names = list(names)
-    more = (len(names) if total is None else total) - 3
-    return ", ".join(clip(name, 120) for name in names[:3]) + (f" and {more:,} more" if more > 0 else "")
+    shown = names if len(names) <= 5 else names[:3]
+    more = (len(names) if total is None else total) - len(shown)
+    return ", ".join(clip(name, 120) for name in shown) + (f" and {more:,} more" if more > 0 else "")
 
 
 def short(value: float) -> str:

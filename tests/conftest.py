@@ -10,7 +10,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
-NO_DATA = "the reference data is absent: set ABLATE_DATA to its folder"
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +17,7 @@ def data():
     """Public data sets with known answers, which the project does not ship."""
     folder = Path(os.environ.get("ABLATE_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip(NO_DATA)
+        pytest.skip("the reference data is absent: set ABLATE_DATA to its folder")
     return folder.resolve()
 
 
@@ -43,7 +42,7 @@ def pytest_make_collect_report():
 
 
 def _no_skip_in_ci(report):
-    """`.ci/run` installs everything but the reference data, so any other skip there hides a test."""
-    if report.skipped and os.environ.get("CI") == "true" and NO_DATA not in str(report.longrepr):
+    """`.ci/run` installs everything, so a skip there hides a test."""
+    if report.skipped and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report

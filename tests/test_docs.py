@@ -6,13 +6,14 @@ block each `$ ` line runs, and exits 0 unless it ends with `# exits N`.
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from pytest_ablate import settings
+from pytest_ablate import kit, settings
 from pytest_ablate.cli import COMMANDS
 
 ROOT = Path(__file__).parent.parent
@@ -33,6 +34,8 @@ def steps(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.stem)
 def test_examples_run(page, lab):
+    if page.stem == "models" and (lacking := kit.missing_llama() or not shutil.which("bwrap")):
+        pytest.skip("bubblewrap is not on PATH" if lacking is True else lacking)
     lab.git("init", "-b", "main")
     lab.git("config", "user.name", "A")
     lab.git("config", "user.email", "a@example.com")

@@ -21,7 +21,7 @@ Coverage = Literal["plan", "table", "common"]
 """What each strategy owes: every planned trial; whatever another strategy has; or nothing."""
 
 LARGEST = 1e100
-"""Beyond it a value is no measurement, and sums of squares would overflow."""
+"""Beyond it a score is an error: sums of squares would overflow."""
 NONE = -1
 TIE = -2
 """In place of a trial's row: there is none, or it is the baseline's side of a pairwise trial."""
@@ -122,7 +122,7 @@ class Grid:
             values = np.append(
                 arrays.floats(self.run.trials[name]), [0.5 if name == "score" else np.nan, np.nan]
             )
-            values[np.abs(values) > LARGEST] = np.nan
+            values[np.abs(values) > LARGEST if name == "score" else np.isinf(values)] = np.nan
             self._columns[name] = values
         return self._columns[name]
 

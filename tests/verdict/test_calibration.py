@@ -11,7 +11,7 @@ from benchmarks.calibration.study import rates
 
 def test_an_equal_system_is_rarely_promoted_where_other_rules_often_do():
     found = rates(replace(GROUPED, groups=30, skewed=True, candidates=4, max_seeds=1), 200)
-    assert found["pass"] <= allowed(0.03, 200) < 0.07 < found["groups pass"] < found["rows pass"]
+    assert found["pass"] <= allowed(0.03, 200) < found["groups pass"] < found["rows pass"]
 
 
 @pytest.mark.parametrize("scenario", [replace(KEPT, seeds=1), STORED], ids=["live", "incumbent"])

@@ -168,7 +168,8 @@ def test_the_widening_is_corrected_for_rivals():
 def test_two_seeds_that_differ_ask_for_a_few_more_and_stay_on_the_scale():
     found = shifted([0.15, 0.3]).compare()
     assert (found.verdict, found.high) == ("inconclusive", 1)
-    assert says(found.reasons, "5 seeds (it has 2)", "can establish no gain")
+    assert says(found.reasons, "4 seeds (it has 2)", "can establish no gain")
+    assert shifted([0.15, 0.3] * 2).compare().verdict == "pass"
 
 
 def test_a_strategy_built_for_each_seed_is_always_widened_and_needs_two():
