@@ -43,8 +43,8 @@ def judge(run: Run, plan: StudyPlan, *, coverage: Coverage = "plan", strict: boo
             _require_answers(pairing)
             outcomes, top_up = decide(pairing)
         except InputError as error:
-            if strict:
-                raise
+            if strict:  # a note may say why a table's column was not read
+                raise InputError("\n".join([str(error), *census.grid.state.notes])) from None
             incomplete.append(str(error))
     pairing.incomplete = tuple(incomplete)
     comparisons = tuple(_comparison(pairing, pair, outcomes.get(pair)) for pair in plan.pairs)

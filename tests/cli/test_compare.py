@@ -229,3 +229,10 @@ def test_a_gate_that_only_pytest_can_run(lab, command):
     status, (found,), text = command(lab.runs()[0])
     assert (status, found["verdict"], "only pytest can run" in text) == (1, "incomplete", True)
     assert command(lab.runs()[0], "--gate none")[0] == 0
+
+
+def test_a_gate_on_a_column_with_one_bad_cell_names_its_line(tmp_path):
+    rows = [f"{n},{name},1,{'free' if (n, name) == (3, 'b') else 0.1}" for n in range(20) for name in "ab"]
+    (table := tmp_path / "costs.csv").write_text("\n".join(["case,strategy,score,cost", *rows]))
+    with pytest.raises(ablate.InputError, match=r"costs\.csv.*line 9.*free"):
+        ablate.compare(table, baseline="a", gate=ablate.at_most("cost", 0.2))
