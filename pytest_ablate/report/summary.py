@@ -44,6 +44,8 @@ def headline(study: StudyReport) -> str:
     """The study's verdict as a sentence."""
     gated = [c for c in study.result.comparisons if c.verdict]
     if study.verdict == "incomplete":
+        if {*study.result.incomplete} <= {*study.state.stale}:
+            return "It has no like-for-like incumbent to be judged against"
         return "The study was not really run, so no gate can pass"
     if not gated and study.result.effects:
         found = Counter(effect.finding for effect in study.result.effects)

@@ -216,7 +216,7 @@ def _unconfirmed(evidence: Evidence) -> list[str]:
     breaches = sorted(
         (c for c in evidence.guard.having("unresolved") if c.breach), key=lambda c: -c.shortfall
     )
-    return [f"{_breach(evidence, c)}, but on {count(c.seeds, 'seed')} that could be noise" for c in breaches]
+    return [f"{_breach(evidence, c)} (unconfirmed on {count(c.seeds, 'seed')})" for c in breaches]
 
 
 def _uncleared(evidence: Evidence) -> list[str]:

@@ -149,7 +149,7 @@ def test_python_takes_what_the_command_takes_and_gives_what_it_gives(command, ta
         ("--baseline aa", "no strategy 'aa'. Did you mean 'a'?"),
         ("--baseline a --candidate z", "no strategy 'z'"),
         ("--baseline a --candidate a", "with itself"),
-        ("--baseline a --control b --control c", "no candidate"),
+        ("--baseline a --control b --control c", "no candidate to judge. Give results of a second"),
         ("--baseline a --pair a b", "either --pair"),
         ("--baseline a --gate v3", "no gate 'v3'"),
         ("--baseline a --metric cost", "no trial logged"),

@@ -21,6 +21,11 @@ def promoted(project, first_ledger):
     return project
 
 
+def test_a_changed_suite_is_not_called_a_broken_run(promoted):
+    promoted.cases(range(59))
+    assert "not really run" not in promoted.run().red("no like-for-like incumbent").text
+
+
 def test_deleting_the_failing_cases_needs_a_re_baseline(promoted):
     promoted.cases(range(12, 60))
     promoted.wrong([20])

@@ -106,7 +106,7 @@ def noisy(gate, drop):
 def test_a_noisy_capability_is_cleared_confirmed_or_unresolved(drop, status, v2, kept):
     found, lenient = noisy("v2", drop), noisy("no-regression", drop)
     assert (found.capabilities[0].status, found.verdict, lenient.verdict) == (status, v2, kept)
-    assert says(lenient.reasons, "could be noise") == (drop == 13)
+    assert says(lenient.reasons, "unconfirmed on") == (drop == 13)
     assert noisy("v2-literal", drop).verdict == ("fail" if drop > 2 else "pass")
 
 
@@ -208,6 +208,7 @@ def test_a_gate_on_what_was_not_logged_is_incomplete(gate, logged, phrase):
 
 def test_a_bound_forgives_rounding():
     assert Study(flips(1, 1), "at-most:cost:0.3").fill("cost", new=0.1 + 0.2).compare().verdict == "pass"
+    assert Study(flips(1, 1), "at-most:cost:1e-10").fill("cost", new=2e-10).compare().verdict == "fail"
 
 
 def test_a_list_of_gates_gives_its_worst_verdict_and_every_reason():

@@ -62,7 +62,7 @@ def test_looks_go_on_to_max_seeds(options, seeds, gate, verdict):
     found = study.top_up(close_call).comparisons[0]
     assert [extra.seeds for extra in study.state.rounds] == seeds
     assert found.verdict == verdict
-    assert says(found.reasons, "could be noise")
+    assert says(found.reasons, "unconfirmed on")
 
 
 def test_each_further_look_raises_the_bar():
