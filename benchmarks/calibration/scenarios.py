@@ -156,7 +156,7 @@ TABLES = (
         studies=400,
     ),
     Table(
-        "The known limits, and two rules that would close them: `gate_v2()` promotes",
+        "The known limits",
         {"ours": "pass", "padded": "padded", "always widened": "always widened", **_PEERS},
         {
             **{f"equal, rare large losses, {n} groups": replace(RARE, groups=n) for n in (10, 20, 200)},
@@ -171,7 +171,7 @@ TABLES = (
         },
     ),
     Table(
-        "Run noise under `no_regression()`: it fails an unchanged system",
+        "`no_regression()` fails an unchanged system under run noise",
         {"ours": "fail", "rows": "rows fail", "groups, percentile": "groups fail"},
         {
             f"14 × 10 cases, run noise of 4 points, {seeds} seeds": replace(KEPT, run_noise=0.04, seeds=seeds)

@@ -54,8 +54,8 @@ class SessionDesk:
                 study,
                 "it has no budget for the extra seeds. Allow them with --ablate-budget USD."
                 if budget is None
-                else f"the run stopped at its budget of {dollars(budget)}, with "
-                f"{dollars(self.purse.spent)} spent. Go on with --ablate-resume, which has a new budget.",
+                else f"the run stopped at its budget of {dollars(budget)}. "
+                "Go on with --ablate-resume, which has a new budget.",
             )
             return False
 
