@@ -10,11 +10,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _NOT_SOURCE = {"node_modules", "__pycache__", "site-packages", "build", "dist"}
 _SAMPLE = 4 * 2**20
 """Of a file over twice this size, such as a model's weights, only the size and both ends are hashed."""
+READ_AT = "pytest_ablate.read_at"
+"""The audit event of reading a file at a git ref. Such a source is named `git:REF:PATH`."""
 
 
 class Project:
@@ -45,6 +47,9 @@ class Project:
         )
 
     def hash(self, name: str) -> str:
+        if name.startswith("git:"):
+            blob = _git(self.root, "rev-parse", "--verify", "--end-of-options", name.removeprefix("git:"))
+            return (blob or "missing")[:16]
         try:
             with (self.root / name).open("rb") as file:
                 content = file.read(_SAMPLE)
@@ -56,6 +61,12 @@ class Project:
         return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
+class _Use(NamedTuple):
+    path: str
+    writing: bool = False
+    ref: str | None = None
+
+
 class Reads:
     """Watches the process for files that it reads and never writes: prompts, configuration, data.
 
@@ -63,9 +74,9 @@ class Reads:
     """
 
     def __init__(self) -> None:
-        self._early: list[tuple[str, bool]] = []
-        self._note: Callable[[str, bool], None] | None = lambda *seen: self._early.append(seen)
-        self._seen: set[tuple[str, bool]] = set()
+        self._early: list[_Use] = []
+        self._note: Callable[[_Use], None] | None = self._early.append
+        self._seen: set[_Use] = set()
         self._inside = threading.local()
         sys.addaudithook(self._on_event)
 
@@ -76,37 +87,41 @@ class Reads:
             f"{prefix}{os.sep}" for prefix in {sys.prefix, sys.base_prefix} if not root.startswith(prefix)
         )
 
-        def note(path: str, writing: bool) -> None:
+        def note(use: _Use) -> None:
+            path, writing, ref = use
             name = path.removeprefix(root).replace(os.sep, "/")
             inside = path.startswith(root) and not path.startswith(skipped) and name.isprintable()
-            if inside and _is_source(name) and (writing or Path(path).is_file()):
+            if inside and ref:
+                to(f"git:{ref}:{name}", project.hash(f"git:{ref}:{name}"))
+            elif inside and _is_source(name) and (writing or Path(path).is_file()):
                 to(name, None if writing else project.hash(name))
 
         self._note = note
-        for path, writing in self._early:
-            self._tell(path, writing)
+        for use in self._early:
+            self._tell(use)
 
     def stop(self) -> None:
         """An audit hook cannot be removed, only silenced."""
         self._note = None
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or not self._note or isinstance(arguments[0], int):
+        if event not in ("open", READ_AT) or not self._note or isinstance(arguments[0], int):
             return
         path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100 (`resolve` would go to the disk)
-        writing = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-        if (path, writing) in self._seen or getattr(self._inside, "hook", False):
+        writing = event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        use = _Use(path, writing, arguments[1] if event == READ_AT else None)
+        if use in self._seen or getattr(self._inside, "hook", False):
             return
-        self._seen.add((path, writing))
+        self._seen.add(use)
         if path.endswith(f".{sys.implementation.cache_tag}.pyc") and "__pycache__" in path and not writing:
-            path = importlib.util.source_from_cache(path)
-        self._tell(path, writing)
+            use = _Use(importlib.util.source_from_cache(path))
+        self._tell(use)
 
-    def _tell(self, path: str, writing: bool) -> None:
+    def _tell(self, use: _Use) -> None:
         self._inside.hook = True
         try:
             if self._note:
-                self._note(path, writing)
+                self._note(use)
         finally:
             self._inside.hook = False
 

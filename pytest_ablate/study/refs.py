@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.project import READ_AT
 
 
 def read_at(ref: str, path: str | os.PathLike[str]) -> str:
@@ -29,6 +31,7 @@ def read_at(ref: str, path: str | os.PathLike[str]) -> str:
             f"git has no file {path} at {ref!r}. Check the path, and that the ref has been fetched: "
             "a CI checkout holds one commit unless it sets `fetch-depth: 0`"
         )
+    sys.audit(READ_AT, file, ref)  # so that a run is not resumed once the ref has another text
     try:
         return io.TextIOWrapper(io.BytesIO(content[:-1]), encoding="utf-8").read()
     except UnicodeDecodeError:

@@ -132,6 +132,30 @@ def test_another_model_is_refused(lab):
     lab.run("--ablate-model=maker/large", "--ablate-resume").red("the model setting")
 
 
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_a_file_read_at_a_ref_counts_as_it_stands_there(lab, workers):
+    lab.study("""
+        study = ablate.Study("refs", {"branch": "b"}, gate=None)
+
+        @study.strategy
+        def main():
+            return ablate.read_at("main", "prompt.txt")
+
+        @study.task([{"id": "a"}, {"id": "b"}])
+        def test_task(case, strategy):
+            return 1 / (case["id"] == "a")
+    """)
+    lab.git("init", "-b", "main")
+    lab.git("add", ".")
+    lab.git("commit", "-m", "first")
+    lab.run(workers).red()
+    lab.git("commit", "--allow-empty", "-m", "main moves, and the prompt stays")
+    lab.run("--ablate-resume", workers).red("2 trials kept")
+    lab.write("prompt.txt", "Be long.")
+    lab.git("commit", "-am", "another prompt")
+    lab.run("--ablate-resume").red("cannot be resumed", "git:main:prompt.txt")
+
+
 def test_a_prompt_that_only_a_worker_read_counts_too(lab):
     lab.run("-n2", FAIL_AT="c7-new-1").red()
     lab.write("prompt.txt", "Be long.")
