@@ -138,7 +138,8 @@ class Lab:
 
     def _start(self, program, arguments, env, report=None):
         log = self.scratch / f"log{next(self._numbers)}.txt"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        # Under TOX_ENV_DIR, every session would share one pytest cache.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "TOX_"))}
         environment = {**inherited, **self.env, **{name: str(value) for name, value in env.items()}}
         process = _FORKS.Process(
             target=_main, args=(program, [*map(str, arguments)], self.path, environment, log)
