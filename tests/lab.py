@@ -7,6 +7,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -137,6 +138,9 @@ class Lab:
             time.sleep(0.002)
 
     def _start(self, program, arguments, env, report=None):
+        # Cached bytecode would hide an edit of the same length in the same second.
+        for folder, _, _ in os.walk(self.path):
+            shutil.rmtree(f"{folder}/__pycache__", ignore_errors=True)
         log = self.scratch / f"log{next(self._numbers)}.txt"
         # Under TOX_ENV_DIR, every session would share one pytest cache.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "TOX_"))}

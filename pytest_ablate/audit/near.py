@@ -39,7 +39,7 @@ class Shingles:
         inside = owners[1:] == owners[:-1]
         texts = np.arange(len(tokens.sizes))
         edges = np.searchsorted(owners, texts), np.searchsorted(owners, texts, side="right") - 1
-        self.ends = np.append(ids, 0)[np.stack(edges, axis=1)]
+        self.ends = np.append(ids, np.int64(0))[np.stack(edges, axis=1)]
         pairs, count = _numbered((ids[1:].astype(np.int64) << 32 | ids[:-1])[inside])
         starts = np.searchsorted(owners[1:][inside], np.arange(len(tokens.sizes) + 1))
         self.matrix = csr_array(
