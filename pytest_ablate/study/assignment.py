@@ -52,7 +52,7 @@ def _keep_places(
         (inherited != _FREE) & (inherited != home[group_of])
     )
     if torn.any():
-        rows = np.flatnonzero(group_of == group_of[torn.argmax()])
+        rows = np.flatnonzero(group_of == group_of[torn.argmax()]).tolist()
         joined = " and ".join(
             names[split] for split in np.union1d(known[rows], inherited[rows]) if split >= 0
         )

@@ -57,7 +57,9 @@ def connected(*keys: Key | Sequence[Key]) -> Connected:
     A key is a field's name or a function of the case. Letter case, spacing and Unicode form make no
     difference, an empty key joins nothing, and a list counts as several keys.
     """
-    flat = [key for given in keys for key in (given if isinstance(given, list | tuple) else [given])]
+    flat: list[Any] = [
+        key for given in keys for key in (given if isinstance(given, list | tuple) else [given])
+    ]
     if not flat or not all(isinstance(key, str) or callable(key) for key in flat):
         raise InputError(
             "connected() takes field names or functions of the case, as in group=connected('query', 'code')."

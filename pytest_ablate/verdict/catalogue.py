@@ -60,7 +60,7 @@ class Catalogue:
 
     def in_use(self, values: Floats) -> Floats:
         """Those of the trials that take part and have one."""
-        found = np.concatenate([values[arm.index].ravel() for arm in self.census.arms.values()])
+        found: Floats = np.concatenate([values[arm.index].ravel() for arm in self.census.arms.values()])
         return found[~np.isnan(found)]
 
     def column(self, name: str) -> Floats:

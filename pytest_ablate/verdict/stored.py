@@ -62,7 +62,7 @@ def judge_stored(run: Run, question: Question | None = None) -> list[StudyResult
 
 
 def _judge(run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage) -> StudyResult:
-    state, faults = run.manifest.state(plan.name), []
+    state, faults = run.manifest.state(plan.name), list[str]()
     as_it_ran = (plan.gates, plan.metric) == (stored.gates, stored.metric) and {*plan.pairs} <= {
         *stored.pairs
     }
