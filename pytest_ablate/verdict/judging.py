@@ -128,7 +128,8 @@ def _notes(pairing: Pairing, comparisons: Sequence[Comparison], counts: Counts) 
         yield f"stopped early at look {stopped_at} of {LOOKS}; the interval is widened for the looks taken"
     effective = min((c.effective_groups for c in comparisons if c.cases), default=counts.effective_groups)
     if effective < FEW_GROUPS - 1e-6:
-        uneven = f" ({effective:.0f} effective)" * (round(effective) < counts.groups)
+        whole = int(effective + 1e-6)
+        uneven = f" ({whole} effective)" * (whole < counts.groups)
         yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS}, intervals are rough"
     if widened := [c.candidate for c in comparisons if c.widened]:
         why = "a strategy is built for each seed" if plan.per_seed else "seeds shift whole runs"

@@ -92,7 +92,7 @@ def test_socket_workers_need_no_shared_disk(lab):
         for server in servers:
             server.kill()
             server.communicate()
-    assert remote.red("gw1").comparisons == serial.comparisons
+    assert remote.red("2 workers [").comparisons == serial.comparisons
     assert not list(lab.scratch.glob("remote*/.ablate"))
 
 
