@@ -128,7 +128,7 @@ def _notes(pairing: Pairing, comparisons: Sequence[Comparison], counts: Counts) 
         yield f"stopped early at look {stopped_at} of {LOOKS}; the interval is widened for the looks taken"
     effective = min((c.effective_groups for c in comparisons if c.cases), default=counts.effective_groups)
     if effective < FEW_GROUPS - 1e-6:
-        whole = int(effective + 1e-6)
+        whole = min(round(effective), FEW_GROUPS - 1)
         uneven = f" ({whole} effective)" * (whole < counts.groups)
         yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS}, intervals are rough"
     if widened := [c.candidate for c in comparisons if c.widened]:
