@@ -92,7 +92,8 @@ class Reads:
             name = path.removeprefix(root).replace(os.sep, "/")
             inside = path.startswith(root) and not path.startswith(skipped) and name.isprintable()
             if inside and ref:
-                to(f"git:{ref}:{name}", project.hash(f"git:{ref}:{name}"))
+                source = f"git:{ref}:{name}"
+                to(source, project.hash(source))
             elif inside and _is_source(name) and (writing or Path(path).is_file()):
                 to(name, None if writing else project.hash(name))
 

@@ -34,8 +34,10 @@ def steps(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.stem)
 def test_examples_run(page, lab):
-    if page.stem == "models" and (lacking := kit.missing_llama() or not shutil.which("bwrap")):
-        pytest.skip("bubblewrap is not on PATH" if lacking is True else lacking)
+    if page.stem == "models" and (advice := kit.missing_llama()):
+        pytest.skip(advice)
+    if page.stem == "models" and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not on PATH")
     lab.git("init", "-b", "main")
     lab.git("config", "user.name", "A")
     lab.git("config", "user.email", "a@example.com")

@@ -11,6 +11,7 @@ from _pytest.fixtures import FuncFixtureInfo
 from pytest_ablate.errors import InputError
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.study.planning import PlannedStudy
+from pytest_ablate.text import visible
 
 if TYPE_CHECKING:
     from pytest_ablate.session.session import Session
@@ -57,8 +58,6 @@ class _OfPair(ClosingItem):
             )
 
     def refuse(self, comparison: Comparison) -> None:
-        from pytest_ablate.text import visible
-
         self.excuse()
         heading = f"{comparison.verdict}: {comparison.candidate} against {comparison.baseline}"
         raise InputError("\n  ".join(map(visible, [heading, *comparison.reasons])))

@@ -78,11 +78,7 @@ class Estimate:
     def interval(self, alpha: float) -> tuple[float, float]:
         """To show. Seeing no difference does not prove that there is none."""
         if not self.identical:
-            low, high = (
-                min(max(end, -self.widest), self.widest) if math.isfinite(end) else end
-                for end in (self.lower(alpha), self.upper(alpha))
-            )
-            return low, high
+            return self._on_scale(self.lower(alpha)), self._on_scale(self.upper(alpha))
         reach = self.cautious(alpha) if self.measure.scale and not self.measure.build else -math.inf
         return reach, -reach
 
@@ -118,8 +114,7 @@ class Estimate:
         ends = [
             resample.lower_end(resample.padded(draws, self.mass, size, loss), alpha) for draws in self.draws
         ]
-        lowest = min(self._end(ends, self.gain, alpha), self.lower(alpha))
-        return max(lowest, -self.widest) if math.isfinite(lowest) else lowest
+        return self._on_scale(min(self._end(ends, self.gain, alpha), self.lower(alpha)))
 
     def seed_gains(self) -> list[Floats]:
         """On each seed: one array where the seeds are paired, or else one for each strategy."""
@@ -138,6 +133,10 @@ class Estimate:
         if self.shift:
             end = gain - math.hypot(gain - end, self.shift.half(alpha))
         return 0.0 if abs(end) <= EPSILON else end
+
+    def _on_scale(self, end: float) -> float:
+        """An unbounded end stays so."""
+        return min(max(end, -self.widest), self.widest) if math.isfinite(end) else end
 
     def _span(self) -> float:
         """The most that one case can lose: the scale, or failing that the largest value seen."""

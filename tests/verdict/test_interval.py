@@ -162,7 +162,9 @@ def test_the_widening_is_corrected_for_rivals():
     study = shifted([0.04, 0.05, 0.06])
     assert study.compare().verdict == "pass"
     rivals = {f"r{n}": study.scores["old"] for n in range(7)}
-    assert says(Study(study.scores | rivals).compare().reasons, "a lucky set of seeds, among 8 candidates")
+    found = Study(study.scores | rivals).compare()
+    assert found.verdict == "inconclusive"
+    assert says(found.reasons, "a lucky set of seeds, among 8 candidates")
 
 
 def test_two_seeds_that_differ_ask_for_a_few_more_and_stay_on_the_scale():
