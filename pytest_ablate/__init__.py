@@ -12,12 +12,15 @@ from pytest_ablate.version import VERSION
 
 if TYPE_CHECKING:
     from pytest_ablate.cli.compare import compare as compare
+    from pytest_ablate.cli.rank import rank as rank
     from pytest_ablate.errors import InputError as InputError
     from pytest_ablate.settings import current_settings as current_settings
     from pytest_ablate.stats.threshold import calibrate as calibrate
     from pytest_ablate.study.gates import at_least as at_least
     from pytest_ablate.study.gates import at_most as at_most
+    from pytest_ablate.study.gates import best as best
     from pytest_ablate.study.gates import gate_v2 as gate_v2
+    from pytest_ablate.study.gates import must_pass as must_pass
     from pytest_ablate.study.gates import no_regression as no_regression
     from pytest_ablate.study.gates import no_worse_than as no_worse_than
     from pytest_ablate.study.plan import INCUMBENT as INCUMBENT
@@ -38,10 +41,11 @@ __version__ = VERSION
 
 _NAMES = {
     "cli.compare": ["compare"],
+    "cli.rank": ["rank"],
     "errors": ["InputError"],
     "settings": ["current_settings"],
     "stats.threshold": ["calibrate"],
-    "study.gates": ["at_least", "at_most", "gate_v2", "no_regression", "no_worse_than"],
+    "study.gates": ["at_least", "at_most", "best", "gate_v2", "must_pass", "no_regression", "no_worse_than"],
     "study.plan": ["INCUMBENT"],
     "study.refs": ["read_at"],
     "study.splits": ["connected", "split"],

@@ -1,4 +1,7 @@
-"""The tables of the benchmark: which studies, and which figures of each."""
+"""The tables of the benchmark: which studies, and which figures of each.
+
+A † marks a kind of study that was added after the constants were chosen.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -24,6 +27,8 @@ KEPT = replace(SUITE, gate="no-regression")
 STORED = replace(KEPT, stored_seeds=0)
 MARGIN = Scenario(gate="no-worse-than:0.03", gain=-0.03)
 RARE = Scenario(graded=True, size=20, rare_loss=0.1)
+SMALL = Scenario(gate="no-regression")
+RACE = Scenario(gate="best", groups=500, candidates=8, races=True)
 _PEERS = {"rows": "rows pass", "groups, percentile": "groups pass"}
 
 TABLES = (
@@ -89,6 +94,8 @@ TABLES = (
             "5 × 6 skewed groups, shared noise": replace(
                 KEPT, groups=30, size=8, skewed=True, capabilities=5, shared_noise=True
             ),
+            "14 × 10 cases, 12 of them without noise †": replace(KEPT, seeds=1, steady=12),
+            "6 × 40 cases, 2 seeds †": replace(KEPT, groups=240, capabilities=6, seeds=2),
             "noisy incumbent, from 3 seeds": STORED,
             "noisy incumbent, from 1 seed": replace(STORED, seeds=1),
             "noisy incumbent, graded": replace(STORED, graded=True),
@@ -143,6 +150,8 @@ TABLES = (
                 "top-up from 1": replace(KEPT, seeds=1),
                 "graded": replace(KEPT, graded=True),
                 "noisy incumbent": STORED,
+                "noisy incumbent, from 1 seed": replace(STORED, seeds=1),
+                "12 capabilities without noise †": replace(KEPT, seeds=1, steady=12),
             }.items()
         },
         studies=500,
@@ -170,18 +179,119 @@ TABLES = (
         studies=400,
     ),
     Table(
-        "The known limits",
-        {"ours": "pass", "padded": "padded", "always widened": "always widened", **_PEERS},
+        "`gate_v2()` promotes an equal system that has rare large losses",
+        {"ours": "pass", "the interval alone": "beyond chance", **_PEERS},
         {
-            **{f"equal, rare large losses, {n} groups": replace(RARE, groups=n) for n in (10, 20, 200)},
             **{
-                f"equal, run noise of {noise * 100:.0f} points, {seeds} seed{'s' * (seeds > 1)}": replace(
+                f"a tenth of {n} groups lose 40 points": replace(RARE, groups=n)
+                for n in (10, 20, 29, 30, 35, 50, 200)
+            },
+            **{
+                f"a tenth of {n} skewed groups lose 40 points": replace(RARE, groups=n, skewed=True)
+                for n in (15, 40, 120)
+            },
+            "a tenth of 70 skewed groups lose 30 points, pass or fail †": replace(
+                RARE, groups=70, skewed=True, graded=False, size=60, loss=0.3
+            ),
+            "a tenth of 300 skewed groups lose 50 points †": replace(
+                RARE, groups=300, skewed=True, size=6, loss=0.5
+            ),
+            "a tenth of 40 groups lose 20 points †": replace(RARE, groups=40, loss=0.2),
+            "a tenth of 40 groups lose 40 points, pass or fail †": replace(
+                RARE, groups=40, graded=False, size=60
+            ),
+            "a tenth of 60 groups lose 40 points, 4 candidates †": replace(RARE, groups=60, candidates=4),
+        },
+        most=0.05,
+    ),
+    Table(
+        "`gate_v2()` promotes an equal system whose seeds shift whole runs",
+        {"ours": "pass", "the interval alone": "beyond chance", **_PEERS, "trials / planned": "trials"},
+        {
+            **{
+                f"run noise of {noise * 100:.0f} points, {seeds} seed{'s' * (seeds > 1)}": replace(
                     NOISY_RUNS, run_noise=noise, seeds=seeds
                 )
-                for noise, seeds in ((0.04, 1), (0.04, 3), (0.1, 3), (0.04, 6))
+                for noise, seeds in ((0.04, 1), (0.1, 1), (0.04, 3), (0.1, 3), (0.04, 6))
             },
-            "+5 points, graded, 40 cases": Scenario(groups=40, graded=True, gain=0.05),
+            "2 points, graded, 2 seeds †": replace(NOISY_RUNS, run_noise=0.02, graded=True, seeds=2),
+            "4 points, 60 skewed groups, 1 seed †": replace(GROUPED, groups=60, skewed=True, run_noise=0.04),
+            "4 points, 4 candidates, 1 seed †": replace(NOISY_RUNS, run_noise=0.04, seeds=1, candidates=4),
+            "4 points, noisy incumbent, 1 seed †": replace(SUITE, run_noise=0.04, seeds=1, stored_seeds=0),
+            "4 points, early stop, 1 seed †": Scenario(groups=1000, run_noise=0.04, early_stop=True),
+        },
+        most=0.045,
+    ),
+    Table(
+        "`no_regression()` passes an overall loss of 0.15",
+        {"ours": "pass", "trials / planned": "trials"},
+        {
+            **{f"{n} cases": replace(SMALL, groups=n, gain=-0.15) for n in (10, 20, 30)},
+            "16 cases in 4 capabilities †": replace(SMALL, groups=16, capabilities=4, gain=-0.15),
+            "6 groups of 4, shared noise †": replace(SMALL, groups=6, size=4, shared_noise=True, gain=-0.15),
+            "20 cases, noisy incumbent †": replace(SMALL, groups=20, stored_seeds=0, gain=-0.15),
+        },
+        most=0.07,
+    ),
+    Table(
+        "`no_regression()` on a small, unchanged suite",
+        {"fails": "fail", "fails or is inconclusive": "red", "trials / planned": "trials"},
+        {f"{n} cases": replace(SMALL, groups=n) for n in (10, 20, 30)},
+        most=0.05,
+    ),
+    Table(
+        "What the checks on a gain cost in power",
+        {"promoted": "pass", "the interval alone": "beyond chance", "trials / planned": "trials"},
+        {
+            **{
+                f"+{gain * 100:.0f} points, {n} groups of 20, graded": replace(
+                    RARE, rare_loss=0, groups=n, gain=gain
+                )
+                for n, gain in ((10, 0.1), (10, 0.2), (20, 0.05), (20, 0.1))
+            },
+            "+5 points, 40 cases, graded": Scenario(groups=40, graded=True, gain=0.05),
+            "+8 points, 50 skewed groups": replace(GROUPED, groups=50, skewed=True, gain=0.08),
+            "+4 points, though a tenth of 50 groups lose 40": replace(RARE, groups=50, gain=0.04),
             "+5 points, 300 cases, 3 seeds": replace(NOISY_RUNS, gain=0.05),
+            "the same, and the task reads the seed": replace(NOISY_RUNS, gain=0.05, uses_seed=True),
+            "+10 points, 300 cases, 1 seed, the task reads it": replace(
+                NOISY_RUNS, gain=0.1, uses_seed=True, seeds=1
+            ),
+        },
+        studies=500,
+    ),
+    Table(
+        "`best()` names a winner among equals",
+        {"ours": "pass", "trials / planned": "trials"},
+        {
+            "8 candidates, 500 cases": RACE,
+            "24 candidates, 300 cases, graded": replace(RACE, candidates=24, groups=300, graded=True),
+            "one candidate, 1,000 cases †": replace(RACE, candidates=1, groups=1000),
+            "5 candidates, 120 skewed groups, 4 capabilities, run noise †": replace(
+                RACE, candidates=5, groups=120, size=8, skewed=True, capabilities=4, run_noise=0.04
+            ),
+        },
+        most=0.03,
+    ),
+    Table(
+        "`best()` finds a winner, on 1,000 cases",
+        {"a winner": "pass", "the truly best": "first passes", "trials / planned": "trials"},
+        {
+            f"{name}{'' if races else ', no race'}": replace(RACE, groups=1000, races=races, **truth)
+            for name, truth in {
+                "12 candidates, from +8 points to −12": {"candidates": 12, "gain": 0.08, "spread": 0.2},
+                "8 close candidates, from +8 points to +5": {"gain": 0.08, "spread": 0.03},
+            }.items()
+            for races in (True, False)
+        },
+        studies=300,
+    ),
+    Table(
+        "`gate_v2()` promotes an equal system whose losses are rarer still",
+        {"ours": "pass", "the interval alone": "beyond chance"},
+        {
+            f"one in 25 of {n} groups loses 40 points": replace(RARE, groups=n, rare_loss=0.04)
+            for n in (30, 50, 200)
         },
     ),
     Table(

@@ -7,15 +7,19 @@ import numpy as np
 
 from benchmarks.calibration.world import BASELINE, PROMOTED, World
 from pytest_ablate.ledger.best import carried
-from pytest_ablate.stats import guard, resample
+from pytest_ablate.stats import guard
 from pytest_ablate.store.run import StudyState
 from pytest_ablate.study.gates import gate_v2
 from pytest_ablate.study.plan import INCUMBENT, LOOKS
-from pytest_ablate.verdict.capabilities import seeds_to_store
+from pytest_ablate.study.schedule import Schedule
 from pytest_ablate.verdict.comparer import Comparer
 from pytest_ablate.verdict.completeness import Completeness
+from pytest_ablate.verdict.fresh_seeds import seeds_to_store
+from pytest_ablate.verdict.gain import is_beyond_chance
 from pytest_ablate.verdict.gates import apply
-from pytest_ablate.verdict.judging import decide, settled
+from pytest_ablate.verdict.judging import settled
+from pytest_ablate.verdict.race import Race
+from pytest_ablate.verdict.rounds import decide
 from pytest_ablate.verdict.trial_index import TrialIndex
 
 PEER_RESAMPLES = 999
@@ -28,37 +32,45 @@ def rates(scenario, studies):
 
 
 def simulate(world):
-    plan = world.scenario.plan
-    trials = [world.trials(plan.strategies, plan.seeds), *_incumbent(world)]
-    state, looks = StudyState(best=_best(world, trials[-1])), world.scenario.cases["look"].to_numpy()
+    plan, looks = world.scenario.plan, world.scenario.cases["look"].to_numpy()
+    started = np.flatnonzero(looks <= (1 if plan.races else LOOKS))
+    trials = [world.trials(plan.strategies, plan.seeds, started), *_incumbent(world)]
+    state = StudyState(best=_best(world, trials[-1]))
     first = comparer = _pairing(world, trials, state)
     if plan.early_stop:
         run = world.run(trials, state)
         stopped_at = next((look for look in range(1, LOOKS) if settled(run, plan, look)), None)
         state = replace(state, stopped_at=stopped_at)
         comparer = _pairing(world, trials, state)
-    outcomes, top_up = decide(comparer)
-    while top_up:
-        wanted = np.isin(world.scenario.capability, [*map(int, top_up.capabilities)])
-        cases = np.flatnonzero(wanted & (looks <= (state.stopped_at or LOOKS)))
-        trials.append(world.trials(top_up.strategies, top_up.seeds, cases))
-        state = replace(state, rounds=(*state.rounds, top_up))
+    while batch := (decision := _decide(comparer)).next_round:
+        state = replace(state, rounds=(*state.rounds, batch))
+        schedule = Schedule(plan, comparer.completeness.trial_index, state.rounds, state.stopped_at)
+        cases = comparer.completeness.trial_index.rows[schedule.owed(batch).any(axis=0)]
+        trials.append(world.trials(batch.strategies, batch.seeds, cases))
         comparer = _pairing(world, trials, state)
-        outcomes, top_up = decide(comparer)
-    passed = [
-        comparer.estimate(pair, plan.metric)[0] for pair in plan.pairs if outcomes[pair].verdict == "pass"
-    ]
+    verdicts = {name: outcome.verdict for (_, name), outcome in decision.outcomes.items()}
+    found = {
+        "pass": "pass" in verdicts.values(),
+        "fail": "fail" in verdicts.values(),
+        "red": "pass" not in verdicts.values(),
+        "first passes": verdicts[plan.pairs[0][1]] == "pass",
+        "trials": comparer.completeness.used.sum() / (len(looks) * len(plan.strategies) * len(plan.seeds)),
+    }
+    if plan.best_gate:
+        return found
     literal = [first.evidence(pair, gate_v2(literal=True)) for pair in plan.pairs]
     return {
-        "pass": bool(passed),
-        "fail": any(outcome.verdict == "fail" for outcome in outcomes.values()),
-        "trials": comparer.completeness.used.sum() / trials[0].num_rows,
+        **found,
         "literal pass": any(apply(evidence).verdict == "pass" for evidence in literal),
         "literal breach": any(evidence.guard.having("confirmed") for evidence in literal),
-        "padded": any(each.cautious(comparer.alpha) > 0 for each in passed),
-        "always widened": any(_always_widened(each).lower(comparer.alpha) > 0 for each in passed),
+        "beyond chance": any(map(is_beyond_chance, literal)),
         **_bootstraps(world),
     }
+
+
+def _decide(comparer):
+    gate = comparer.plan.best_gate
+    return Race(comparer, gate).decide() if gate else decide(comparer, comparer.candidates)
 
 
 def _pairing(world, trials, state):
@@ -91,10 +103,6 @@ def _best(world, stored):
         best = [carried(b, gain, number, e) for b, gain, e in zip(best, values - before, errors, strict=True)]
         before = values
     return {"mean": {str(capability): each for capability, each in enumerate(best)}}
-
-
-def _always_widened(estimate):
-    return replace(estimate, shift=estimate.shift or resample.shift(estimate.seed_gains()))
 
 
 def _bootstraps(world):

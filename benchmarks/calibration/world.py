@@ -11,6 +11,7 @@ from pytest_ablate.store.record import TRIALS
 from pytest_ablate.store.run import CASES, Manifest, Run
 from pytest_ablate.study.gates import parse_gates
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan, TaskPlan
+from pytest_ablate.study.planning import default_max_seeds
 
 BASELINE = "base"
 PROMOTED = "promoted"
@@ -31,15 +32,20 @@ class Scenario:
     graded: bool = False
     candidates: int = 1
     seeds: int = 1
-    max_seeds: int = 24
+    max_seeds: int | None = None
     early_stop: bool = False
     per_seed: bool = False
+    uses_seed: bool = False
+    """Whether the task reads the seed. It must, for there to be run noise."""
+    races: bool = False
     stored_seeds: int | None = None
     """The baseline is an incumbent with this many seeds, or with 0 as many as a promotion stores."""
     promotions: int = 1
     """How many led to the incumbent. The first capability's `drop` is spread evenly over them."""
 
     gain: float = 0.0
+    spread: float = 0.0
+    """The first candidate has the `gain`. The others are worse than it, in equal steps up to this much."""
     drop: float = 0.0
     """In the first capability."""
     deterministic: bool = False
@@ -51,7 +57,10 @@ class Scenario:
     run_noise: float = 0.0
     """The standard deviation of a shift of all the scores of one strategy on one seed."""
     rare_loss: float = 0.0
-    """The share of groups that lose 40 points. All gain enough to make up for it."""
+    """The share of groups that lose `loss`. All gain enough to make up for it."""
+    loss: float = 0.4
+    steady: int = 0
+    """How many of the last capabilities have no noise, and are the same for every strategy."""
     breaks: float = 0.0
     """Candidates copy the baseline's scores, but for this share of groups, which fall from 1 to 0."""
 
@@ -83,6 +92,7 @@ class Scenario:
     def plan(self):
         names = tuple(f"new{number}" for number in range(self.candidates))
         baseline = BASELINE if self.stored_seeds is None else INCUMBENT
+        gates = parse_gates(self.gate)
         return StudyPlan(
             "study",
             strategies=(BASELINE, *names) if baseline == BASELINE else names,
@@ -90,9 +100,11 @@ class Scenario:
             tasks=(TaskPlan("task"),),
             per_seed=(BASELINE, *names) * self.per_seed,
             seeds=tuple(range(self.seeds)),
-            max_seeds=max(self.max_seeds, self.seeds),
+            max_seeds=max(self.max_seeds or default_max_seeds(gates), self.seeds),
             metric=self.metric,
-            gates=parse_gates(self.gate),
+            gates=gates,
+            uses_seed=bool(self.uses_seed or self.per_seed or self.run_noise),
+            races=self.races,
             early_stop=self.early_stop,
         )
 
@@ -161,7 +173,10 @@ class World:
         own = luck(size=len(group))
         if scenario.shared_noise:
             own = np.where(rng.random(len(group)) < 0.7, luck(size=scenario.groups)[group], own)
-        return np.clip(mean + 0.1 * own, 0, 1) if scenario.graded else (own < mean).astype(float)
+        scores = np.clip(mean + 0.1 * own, 0, 1) if scenario.graded else (own < mean).astype(float)
+        return np.where(
+            scenario.capability < scenario.capabilities - scenario.steady, scores, self.skill > 0.5
+        )
 
     def _mean(self, strategy):
         scenario, mean = self.scenario, self.skill.copy()
@@ -174,12 +189,13 @@ class World:
         if strategy in (BASELINE, INCUMBENT) or strategy.startswith(PROMOTED):
             return mean
         # A loss is taken in proportion, so that no chance falls below 0.
-        mean = (
-            mean + scenario.gain if scenario.gain > 0 or scenario.graded else mean * (1 + scenario.gain / 0.6)
+        gain = scenario.gain - scenario.spread * int(strategy.removeprefix("new")) / max(
+            scenario.candidates - 1, 1
         )
+        mean = mean + gain if gain > 0 or scenario.graded else mean * (1 + gain / 0.6)
         mean[first] *= 1 - scenario.drop / mean[first].mean()
         return (
             mean
-            + 0.4
+            + scenario.loss
             * (scenario.rare_loss - (self.rng.random(scenario.groups) < scenario.rare_loss))[scenario.group]
         )

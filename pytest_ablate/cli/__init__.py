@@ -16,6 +16,7 @@ from pytest_ablate.version import VERSION
 COMMANDS = {
     "init": "write a small working study",
     "compare": "compare and gate stored runs, tables or other tools' logs",
+    "rank": "rank strategies, with the ranks that each could have and the cost frontier",
     "show": "print one case across strategies and seeds",
     "report": "write the report of a stored run",
     "power": "estimate the gain that a suite can detect, from a pilot run",

@@ -70,14 +70,11 @@ def compare(
         html: Where to write the HTML report.
         columns: The command's options for reading a table or a log, such as `score=` and `case=`.
     """
-    if unknown := sorted(columns.keys() - {*sources.OPTIONS}):
-        raise TypeError(f"compare() got an unexpected keyword argument {unknown[0]!r}")
-    if method not in (None, *get_args(Method)):
-        raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
+    check_keywords("compare", method, columns)
     overrides = PlanOverrides(
         baseline=baseline,
-        candidates=_names(candidate),
-        controls=_names(control),
+        candidates=as_names(candidate),
+        controls=as_names(control),
         pairs=tuple(pair),
         exclude=exclude or {},
         gates=_gates(gate),
@@ -86,7 +83,7 @@ def compare(
         scale=scale,
         higher_is_better=directed_names(higher_is_better),
         lower_is_better=directed_names(lower_is_better),
-        slices=_names(slice),
+        slices=as_names(slice),
         study=study,
         common_cases=common_cases,
     )
@@ -101,8 +98,15 @@ def compare(
     return report.comparisons
 
 
+def check_keywords(function: str, method: object, columns: Mapping[str, object]) -> None:
+    if unknown := sorted(columns.keys() - {*sources.OPTIONS}):
+        raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
+    if method not in (None, *get_args(Method)):
+        raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
+
+
 def add_override_arguments(parser: argparse.ArgumentParser) -> None:
-    """What `ablate power` shares with this command."""
+    """What `ablate power` and `ablate rank` share with this command."""
     parser.add_argument(
         "source", nargs="+", metavar="SOURCE", help="a run, shards, a table or a log; or NAME=PATH"
     )
@@ -152,13 +156,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slice", action="append", default=[], metavar="FIELD", help="describe each value of it"
     )
+    add_scale_arguments(parser)
+    add_report_arguments(parser)
+
+
+def add_scale_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method", choices=get_args(Method), help="percentile reproduces published intervals"
     )
     parser.add_argument(
         "--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of scores outside 0 to 1"
     )
-    add_report_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -197,7 +205,7 @@ def read(source: Any, overrides: PlanOverrides, options: Mapping[str, Any]) -> R
     )
 
 
-def _names(names: Names | None) -> tuple[str, ...]:
+def as_names(names: Names | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 

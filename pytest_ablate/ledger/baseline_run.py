@@ -15,13 +15,14 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import scores
 from pytest_ablate.ledger.holdout import is_whole, kept_trials
 from pytest_ablate.ledger.incumbent import NO_INCUMBENT, Recorded, footprint_of
-from pytest_ablate.ledger.replay import alone, best
+from pytest_ablate.ledger.replay import alone, best, ran_every_case
 from pytest_ablate.ledger.scores import Key
 from pytest_ablate.store import runs
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.outputs import read_outputs
 from pytest_ablate.store.run import Run
-from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.study.plan import LOOKS, StudyPlan
+from pytest_ablate.study.schedule import last_look
 from pytest_ablate.study.user_metrics import with_definitions
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.result import with_custom_gates
@@ -65,12 +66,12 @@ def open_baseline(path: Path, plan: StudyPlan) -> BaselineRun:
         raise NoBaseline(f"{name} has no study {plan.name!r}. Give --ablate-baseline a run that has.")
     old = dataclasses.replace(old, user_metrics={**with_definitions(old.user_metrics), **plan.user_metrics})
     state = run.manifest.state(plan.name)
-    if state.stopped_at:
+    if last_look(old, state.rounds, state.stopped_at) < LOOKS:
         raise NoBaseline(f"{name} stopped early, so it has no score for some cases")
     result = alone(run, old)
     if result.incomplete:
         raise NoBaseline(f"{name} is incomplete: {result.incomplete[0]}")
-    eligible = [s for s in old.strategies if s not in old.controls and s not in old.excluded]
+    eligible = [s for s in ran_every_case(run, old) if s not in old.controls and s not in old.excluded]
     strategy = best(result, [s for s in eligible if s in plan.strategies] or eligible or old.strategies)
     if not is_whole(run, old, strategy):
         raise NoBaseline(f"{name} is incomplete: some trials of its fresh seeds are missing or in error")

@@ -16,8 +16,9 @@ from pytest_ablate.ledger.receipts import SHORT, parsed, study_folder, writing
 from pytest_ablate.ledger.scores import Sheet, case_sheet
 from pytest_ablate.study.fingerprint import dependency_fingerprint, metric_fingerprint, strategy_fingerprint
 from pytest_ablate.study.footprint import Footprint
-from pytest_ablate.study.gates import Gate, GuardingGate, NoRegression
+from pytest_ablate.study.gates import UNSEEN_LOSS, GainGate, Gate, GuardingGate, NoRegression
 from pytest_ablate.study.plan import StudyPlan, direction_by_name
+from pytest_ablate.study.planning import default_max_seeds
 from pytest_ablate.study.records import RESTORE, read_record, write_record
 from pytest_ablate.study.splits import Split
 from pytest_ablate.study.study import CustomGate, Study
@@ -195,7 +196,7 @@ def _parts(plan: StudyPlan, cases: pa.Table, declared: Declared) -> dict[str, di
             "excluded": sorted(plan.excluded),
             "held-out splits": declared.held_out,
             "seeds": list(plan.seeds),
-            "max_seeds": plan.max_seeds,
+            "max_seeds": max(study.max_seeds or default_max_seeds(()), len(plan.seeds)),  # whatever the gate
             "method": plan.method,
             "scale": plan.scale and list(plan.scale),
             "lower_is_better": sorted(plan.lower_is_better),
@@ -206,7 +207,9 @@ def _parts(plan: StudyPlan, cases: pa.Table, declared: Declared) -> dict[str, di
 
 def _gate(gate: Gate) -> list[Any]:
     floors = gate if isinstance(gate, GuardingGate) else NoRegression()
-    figure = getattr(gate, "bound", getattr(gate, "margin", None))
+    figure = next((vars(gate)[name] for name in ("bound", "margin", "field") if name in vars(gate)), None)
+    if isinstance(gate, GainGate) and gate.unseen_loss != UNSEEN_LOSS:
+        figure = gate.unseen_loss
     return [gate.kind, gate.metric, floors.tolerance, floors.max_drop, figure]
 
 

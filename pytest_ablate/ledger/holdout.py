@@ -14,7 +14,7 @@ from pytest_ablate.ledger.scores import trials_of
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import Batch, StudyPlan
 from pytest_ablate.study.schedule import Schedule
-from pytest_ablate.verdict.capabilities import seeds_to_store
+from pytest_ablate.verdict.fresh_seeds import seeds_to_store
 from pytest_ablate.verdict.trial_index import TrialIndex
 
 
@@ -40,7 +40,7 @@ def has_errors(run: Run, plan: StudyPlan, strategy: str) -> bool:
 
 def is_whole(run: Run, plan: StudyPlan, strategy: str) -> bool:
     """Whether every fresh trial that was asked for has ended without an error. No verdict checks those."""
-    schedule = Schedule(plan, TrialIndex(run, plan))
+    schedule = Schedule(plan, TrialIndex(run, plan), run.manifest.state(plan.name).rounds)
     return not has_errors(run, plan, strategy) and all(
         len(trials_of(run, plan, strategy, batch.seeds)) == schedule.size(batch)
         for batch in _rounds(run, plan, strategy)

@@ -31,15 +31,16 @@ from pytest_ablate.ledger.receipts import (
     study_folder,
     writing,
 )
-from pytest_ablate.ledger.replay import alone, best, replay, without_stale
-from pytest_ablate.ledger.scores import Sheet, trials_of
+from pytest_ablate.ledger.replay import alone, best, ran_every_case, replay, without_stale
+from pytest_ablate.ledger.scores import Key, Sheet, trials_of
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import Run, StudyState
-from pytest_ablate.study.gates import Gate, GuardingGate, NoRegression
+from pytest_ablate.study.gates import Gate, GuardingGate, MustPass, NoRegression
 from pytest_ablate.study.plan import INCUMBENT, Batch, StudyPlan
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.comparison import Comparison
 from pytest_ablate.verdict.result import StudyResult
+from pytest_ablate.verdict.trial_index import TrialIndex
 
 # Whether a candidate lost anything. A reason excuses a changed suite, and never a loss.
 
@@ -47,7 +48,7 @@ from pytest_ablate.verdict.result import StudyResult
 def find_loss(run: Run, plan: StudyPlan, candidate: str) -> tuple[str | None, Batch | None]:
     """What got worse on the cases that can still be compared; and the top-up that could yet show a loss."""
     top_up = None
-    for result in _judged(run, plan):
+    for result in _judged(run, plan, candidate):
         comparison = next(c for c in result.comparisons if c.candidate == candidate)
         gate = result.plan.gates[0]
         gated = comparison.metrics.get(result.plan.metric_of(gate), comparison)
@@ -63,11 +64,13 @@ def find_loss(run: Run, plan: StudyPlan, candidate: str) -> tuple[str | None, Ba
     return None, top_up
 
 
-def _judged(run: Run, plan: StudyPlan) -> Iterator[StudyResult]:
+def _judged(run: Run, plan: StudyPlan, candidate: str) -> Iterator[StudyResult]:
     """Under each gate alone: today's, and those that were dropped since the last promotion."""
     if not len(trials_of(run, plan, INCUMBENT)):
         return
     gates = (*(plan.gates or plan.declared_gates or ()), *run.manifest.state(plan.name).dropped_gates)
+    if plan.best_gate:  # no other candidate is owed top-ups
+        plan = dataclasses.replace(plan, pairs=tuple(pair for pair in plan.pairs if pair[1] == candidate))
     for gate in dict.fromkeys(map(_on_losses, gates or (NoRegression(),))):
         yield judge(
             without_stale(run, plan), dataclasses.replace(plan, gates=(gate,), slices=(), ablation=None)
@@ -141,7 +144,9 @@ def choose(run: Run, result: StudyResult, request: PromotionRequest) -> Choice:
     why = result.incomplete[0] if result.incomplete else why
     if not plan.uses_incumbent:
         raise _refused(plan, why)
-    candidate = best(own, candidates)
+    whole = [name for name in candidates if name in ran_every_case(run, plan)]
+    leader = result.race and not result.incomplete and result.race.leader
+    candidate = leader or best(own, whole or candidates)
     loss, top_up = find_loss(run, plan, candidate)
     command = reason_command(plan) + (" --ablate-accept-loss" if loss else "")
     # What was said for one study must not carry another's regression into the ledger.
@@ -222,7 +227,7 @@ def _decision(
     `baseline` holds the trials of the ledger's incumbent. Any other baseline's are stored with the decision.
     """
     state = run.manifest.state(plan.name)
-    rounds = tuple(each for each in state.rounds if each.purpose == "top-up")
+    rounds = tuple(each for each in state.rounds if each.purpose != "promotion")
     seeds = [*plan.seeds, *(seed for each in rounds for seed in each.seeds)]
     sheets = {s: scores.score_sheet(run.cases, trials_of(run, plan, s, seeds), plan) for s in plan.strategies}
     if all(plan.seeds[0] in entry["seed"] for own in kept.values() for entry in own.values()):
@@ -232,9 +237,9 @@ def _decision(
     if plan.uses_incumbent and not len(sheets[INCUMBENT] if baseline is None else baseline):
         return None, []
     table = scores.case_table(cases, plan.name)
-    comparisons = replay(
-        plan, table, sheets, baseline, StudyState(rounds=rounds, best=state.best)
-    ).comparisons
+    marked = _marked(run, plan)
+    as_it_ran = StudyState(rounds=rounds, best=state.best)
+    comparisons = replay(plan, table, sheets, baseline, as_it_ran, marked).comparisons
     comparison = next(c for c in comparisons if c.candidate == choice.candidate and c.role == "candidate")
     if choice.passed and comparison.verdict != ("pass" if plan.gates else None):
         raise _refused(
@@ -249,8 +254,18 @@ def _decision(
         {gate: gate not in failed for gate in ran},
         tuple(sorted(plan.user_metrics)),
         state.changed_files,
+        marked,
     )
     return decision, list(sheets.values())
+
+
+def _marked(run: Run, plan: StudyPlan) -> dict[str, list[Key]]:
+    """For each field that a gate names, the cases in which it is true."""
+    fields = [gate.field for gate in plan.gates if isinstance(gate, MustPass)]
+    if not fields:
+        return {}
+    index, keys = TrialIndex(run, plan), scores.case_keys(run.cases)
+    return {field: sorted(keys[row] for row in index.rows[index.marked(field)]) for field in fields}
 
 
 def _incumbent(

@@ -22,7 +22,7 @@ from pytest_ablate.files import checksum
 from pytest_ablate.store.run import BestScores
 from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.study.plan import Batch, StudyPlan, migrate_plan
-from pytest_ablate.study.records import FORMAT, RESTORE, read_record, write_record
+from pytest_ablate.study.records import RESTORE, read_record, write_record
 from pytest_ablate.text import storable
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ def writing(ledger: Path) -> Iterator[None]:
 
 Kind = Literal["first", "promotion", "re-baseline", "rollback", "retirement"]
 HEAD = "head.json"
+RULES = 3
+"""Raised whenever the same scores could get another verdict. Format 1 was judged by version 1."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,8 @@ class Decision:
     """Metrics that the project's own code defines."""
     changed_files: dict[str, list[str]] = field(default_factory=dict)
     """By task: the files of the suite that had changed, which took its cases out of the comparison."""
+    marked: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """For each field that `must_pass` names: the task and id of each case in which it was true."""
 
 
 @dataclass(frozen=True)
@@ -166,8 +170,8 @@ class Receipt:
     version: str | None = None
     """Of pytest-ablate, which reached the verdict."""
     accepted_loss: bool = False
-    rules: int = FORMAT
-    """The format under whose rules it was judged."""
+    rules: int = RULES
+    """The version of the rules by which it was judged."""
 
     number: int = 0
     """This and the rest are filled in by `append`."""

@@ -12,14 +12,14 @@ from pathlib import Path
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import frozen, scores
 from pytest_ablate.ledger.incumbent import Recorded, set_beside
-from pytest_ablate.ledger.receipts import Decision, Figures, Receipt, inspect_chain
+from pytest_ablate.ledger.receipts import RULES, Decision, Figures, Receipt, inspect_chain
 from pytest_ablate.ledger.replay import replay
 from pytest_ablate.ledger.scores import Kind, Sheet
 from pytest_ablate.store.run import BestScores, StudyState
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan
 from pytest_ablate.study.user_metrics import visible_metrics, with_definitions
 
-_FIGURES = ("cases", "groups", "baseline_value", "candidate_value", "delta", "wins", "losses")
+_FIGURES = ("cases", "groups", "baseline_value", "candidate_value", "delta")
 _COUNTS = ("cases", "groups")
 
 Read = Callable[[Kind, str], Sheet]
@@ -109,7 +109,9 @@ def _verdict(receipt: Receipt, by_hash: dict[str, Receipt], read: Read, found: F
         if aligned.stale and receipt.kind == "promotion":
             yield f"is a promotion, and should be a re-baseline: {aligned.stale[0]}"
         baseline = aligned.trials
-    result = replay(plan, cases, sheets, baseline, StudyState(rounds=decision.rounds, best=best))
+    result = replay(
+        plan, cases, sheets, baseline, StudyState(rounds=decision.rounds, best=best), decision.marked
+    )
     found.verdicts += 1
     pair = (decision.figures.baseline, held.candidate)
     again = next((Figures.of(c) for c in result.comparisons if (c.baseline, c.candidate) == pair), None)
@@ -118,15 +120,19 @@ def _verdict(receipt: Receipt, by_hash: dict[str, Receipt], read: Read, found: F
         return
     # Format 1 pooled the seeds of a metric that is no mean, and guarded capabilities case by case.
     are_means = all(spec.kind in ("mean", "macro_mean") for spec in result.metrics.values())
-    is_old = receipt.rules == 1
-    names = _COUNTS if is_old and not are_means else _FIGURES
+    is_old = receipt.rules < RULES
+    names: Sequence[str] = _COUNTS if receipt.rules == 1 and not are_means else _FIGURES
+    # Earlier rules counted wins against the mean of all the incumbent's seeds.
+    if not (is_old and (not are_means or decision.figures.baseline == INCUMBENT)):
+        names = (*names, "wins", "losses")
     yield from _differences(decision.figures, again, names)
     if decision.figures.verdict != again.verdict:
         said = f"records the verdict {decision.figures.verdict}, and its scores give {again.verdict}"
-        if is_old and (not are_means or again.verdict == "incomplete"):
-            found.unchecked.append(
-                f"receipt {receipt.number} was judged by the rules of format 1. It {said} now"
-            )
+        # Later rules ask for more evidence. Only on a cost do they fail scores that used to pass.
+        are_scores = are_means and not any(result.metrics[name].is_cost for name in plan.compared_metrics)
+        was_wrong = are_scores and (decision.figures.verdict, again.verdict) == ("pass", "fail")
+        if is_old and not was_wrong:
+            found.unchecked.append(f"receipt {receipt.number} was judged by earlier rules. It {said} now")
         else:
             yield said
 

@@ -18,9 +18,17 @@ from pytest_ablate.plugin.fixtures import fixture_functions, supporting_code
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.left_out import files_left_out, is_test_code, left_out, require_at_home
 from pytest_ablate.plugin.packing import Packing
-from pytest_ablate.plugin.post_trial import CustomGateItem, GateItem, PostTrialItem, PromoteItem, pair_labels
+from pytest_ablate.plugin.post_trial import (
+    BestItem,
+    CustomGateItem,
+    GateItem,
+    PostTrialItem,
+    PromoteItem,
+    pair_labels,
+)
 from pytest_ablate.plugin.trials import TrialItem
 from pytest_ablate.session.options import SessionOptions
+from pytest_ablate.stats.sequential import FEWEST_TO_RACE
 from pytest_ablate.study.blocks import Block, blocks_of, schedule_of, shard_cases
 from pytest_ablate.study.planning import CollectedStudy, CollectedTask, require_candidate
 from pytest_ablate.study.schedule import Assignment
@@ -110,6 +118,8 @@ class Collection:
             self._leave_out(items, [item for item in items if isinstance(item, PostTrialItem)])
         elif options.merge:
             self._leave_out(items, [item for item in items if isinstance(item, TrialItem)])
+        if not self.config.option.collectonly:
+            items[:] = [item for item in items if not _waits_for_a_look(item)]
         _order(items)
 
     @property
@@ -118,7 +128,7 @@ class Collection:
         if self.options.shard or self.options.cases or self.config.option.setuponly:
             return False
         can_ask = (p.plan.max_seeds > 1 and (p.plan.gates or self.options.promote) for p in self.studies)
-        return any(can_ask)
+        return any(can_ask) or any(planned.plan.races for planned in self.studies)
 
     def extra_items(self, assignment: Assignment) -> list[TrialItem]:
         """The items of a batch beyond the planned one. Every process makes the same list."""
@@ -157,10 +167,13 @@ class Collection:
         yield from audit_items(base, added, planned, self.options, first=first)
         if not first:
             return
-        for pair, label in pair_labels(planned).items() if planned.plan.gates else ():
-            gate = GateItem.beside(base, "gate", f"{planned.name}-{label}", planned)
-            gate.pair = pair
-            yield gate
+        if planned.plan.best_gate:
+            yield BestItem.beside(base, "gate", f"{planned.name}-best", planned)
+        elif planned.plan.gates:
+            for pair, label in pair_labels(planned).items():
+                gate = GateItem.beside(base, "gate", f"{planned.name}-{label}", planned)
+                gate.pair = pair
+                yield gate
         if self.options.promote:
             yield PromoteItem.beside(base, "promote", planned.name, planned)
 
@@ -201,6 +214,8 @@ class Collection:
                 self.studies.append(planned)
                 if why := self._why_narrowed(planned, selected[study]):
                     self.narrowed[name] = f"the run was narrowed: {why}"
+                else:
+                    self._allow_race(planned)
             elif selected[study] or not (
                 study.declared or files_left_out(self.config, study, self._imported)
             ):
@@ -228,6 +243,14 @@ class Collection:
             from pytest_ablate.verdict.judging import can_stop_early
 
             planned.plan = dataclasses.replace(planned.plan, early_stop=can_stop_early(planned.plan))
+
+    def _allow_race(self, planned: CollectedStudy) -> None:
+        """No shard sees enough of a study to drop a candidate."""
+        plan, options = planned.plan, self.options
+        if plan.best_gate and not (options.shard or options.merge):
+            groups = {group for task in planned.tasks.values() for group in task.cases.groups}
+            races = len(groups) >= FEWEST_TO_RACE
+            planned.plan = dataclasses.replace(plan, races=races, runs_to_end=races and options.promote)
 
     def _why_narrowed(self, planned: CollectedStudy, selected: Sequence[StudyItem]) -> str | None:
         study = planned.study
@@ -265,6 +288,15 @@ class Collection:
         items[:] = [item for item in items if item not in gone]
 
 
+def _waits_for_a_look(item: pytest.Item) -> bool:
+    """A race starts with its first look. Later ones are batches, of the candidates that are still in."""
+    return isinstance(item, TrialItem) and item.planned.plan.races and _look(item.block) > 1
+
+
+def _look(block: Block) -> int:
+    return block.look or (1 if block.part else block.task.looks[block.cases[0]])
+
+
 def _order(items: list[pytest.Item]) -> None:
     """Gates go last. Trials go look by look under early stopping, and strategy by strategy if exclusive."""
     items.sort(
@@ -281,7 +313,7 @@ def _order(items: list[pytest.Item]) -> None:
 
 def _turn(item: Any) -> tuple[int, int, int]:
     block, plan = item.block, item.planned.plan
-    look = block.look or (1 if block.part else block.task.looks[block.cases[0]])
+    look = _look(block)
     if not item.planned.study.exclusive:
         return look, 0, 0
     name = block.strategies[0]

@@ -132,11 +132,11 @@ class Controller:
             own = [item for item in post_trial if item.planned is planned]
             gates = [item for item in own if not isinstance(item, PromoteItem)]
             if own:
-                self._run_batches(run.extra_batches(name, "top-up"), session)
+                self._run_batches(run.extra_batches(name, promotion=False), session)
             self._closed.add(name)
             self._run_items(gates, last=gates[-1:] == post_trial[-1:])
             for item in own[len(gates) :]:
-                self._run_batches(run.extra_batches(name, "promotion"), session)
+                self._run_batches(run.extra_batches(name, promotion=True), session)
                 self._run_items([item], last=item is post_trial[-1])
 
     def _run_batches(self, assignments: Iterable[Assignment], session: pytest.Session) -> None:

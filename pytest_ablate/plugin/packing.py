@@ -42,7 +42,7 @@ class Packing:
                 whole.seeds,
             )
         elif named:
-            packed = self._packs(base, whole) if self._is_packed(base, whole) else ()
+            packed = self._packs(base, whole, planned) if self._is_packed(base, whole) else ()
             blocks = [*self._singles(whole, named.__contains__), *packed]
             return (TrialItem.of(base, block, planned) for block in blocks if block.label in named)
         keyword = self._keyword(base, prefix)
@@ -103,18 +103,18 @@ class Packing:
             if wanted is None or wanted(label):
                 yield Block(whole.task, label, (index,), (strategy,), (seed,))
 
-    def _packs(self, base: pytest.Function, whole: Block) -> Iterator[Block]:
+    def _packs(self, base: pytest.Function, whole: Block, planned: CollectedStudy) -> Iterator[Block]:
         study = whole.task.task.study
         takes_turns = any(strategy.env for strategy in study.strategies.values())
         drains = takes_turns or bool(function_fixtures(base))
-        by_look = self._options.early_stop and not whole.label
+        by_look = bool(self._options.early_stop or planned.plan.best_gate) and not whole.label
         isolated = needs_own_setup(base)
         return packs(whole, workers=self._workers, by_look=by_look, drains=drains, isolated=isolated)
 
     def _pack_items(
         self, base: pytest.Function, whole: Block, planned: CollectedStudy
     ) -> Iterator[TrialItem]:
-        return (TrialItem.of(base, block, planned) for block in self._packs(base, whole))
+        return (TrialItem.of(base, block, planned) for block in self._packs(base, whole, planned))
 
     def _keyword(self, base: pytest.Function, prefix: str) -> Callable[[str], bool] | None:
         """Whether `-k` would keep a trial of this label. pytest has the last word on those that are made."""

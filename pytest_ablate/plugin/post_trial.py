@@ -60,7 +60,8 @@ class _OfPair(PostTrialItem):
 
     def refuse(self, comparison: Comparison) -> None:
         self.excuse()
-        heading = f"{comparison.verdict}: {comparison.candidate} against {comparison.baseline}"
+        against = f" against {comparison.baseline}" if comparison.baseline else ""
+        heading = f"{comparison.verdict}: {comparison.candidate}{against}"
         raise InputError("\n  ".join(map(visible, [heading, *comparison.reasons])))
 
 
@@ -74,6 +75,15 @@ class GateItem(SyntheticItem, _OfPair):
             self.refuse(comparison)
 
 
+class BestItem(GateItem):
+    """The one item of a study under `best()`, which fails unless the leading candidate passes."""
+
+    def comparison(self) -> Comparison:
+        result = self.run.judge(self.planned.name)
+        leader = result.race and result.race.leader
+        return next((c for c in result.comparisons if c.candidate == leader), result.comparisons[0])
+
+
 class CustomGateItem(_OfPair):
     """The item that runs a `@study.gate` function on one candidate."""
 
@@ -85,6 +95,8 @@ class CustomGateItem(_OfPair):
         comparison = self.comparison()
         if comparison.verdict == "incomplete":
             self.refuse(comparison)
+        if comparison.verdict == "eliminated":
+            raise compat.skip_here("the candidate was eliminated")
         fixtures = {name: self.funcargs[name] for name in compat.argument_names(self)}
         try:
             returned = self.obj(comparison=comparison, **fixtures)

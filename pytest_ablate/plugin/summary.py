@@ -18,11 +18,12 @@ from pytest_ablate.project import Project
 from pytest_ablate.report import terminal
 from pytest_ablate.report.model import build_report
 from pytest_ablate.report.write import store_report, write_reports
-from pytest_ablate.runner.budget import estimates
+from pytest_ablate.runner.estimate import estimate_cost
 from pytest_ablate.session.opening import cases_table, declared
 from pytest_ablate.session.session import Session
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.footprint import Footprint
+from pytest_ablate.study.plan import StudyPlan
 from pytest_ablate.text import dollars, visible
 from pytest_ablate.verdict.result import StudyResult
 
@@ -52,14 +53,16 @@ class Summary:
                 continue
             plan = planned.plan
             blocks = [item.block for item in items if isinstance(item, TrialItem) and item.planned is planned]
-            usual, worst = estimates(planned, blocks, promote=options.promote)
+            cost = estimate_cost(planned, blocks, promote=options.promote)
             gates = ", ".join([*map(str, plan.gates), *plan.custom_gates]) or "none"
             cases = sum(len(task.cases) for task in planned.tasks.values())
             self._say(
                 f"{plan.name}: {cases:,} cases × {len(plan.strategies)} strategies × {len(plan.seeds)} "
                 f"seed{'s' * (len(plan.seeds) > 1)}, gate: {gates}",
-                f"  planned:  {usual}",
-                f"  at worst: {worst} (every top-up seed and every retry)",
+                f"  planned:  {cost.planned}",
+                f"  likely:   {cost.likely} ({_likely(plan)})",
+                *([f"            of which the promotion's fresh seeds: {cost.fresh}"] if cost.fresh else []),
+                f"  at worst: {cost.worst} (every top-up seed and every retry)",
             )
         if options.dry_run:
             budget = options.settings.budget
@@ -154,3 +157,9 @@ class Summary:
 
     def _say(self, *lines: str) -> None:
         self._text += map(visible, lines)
+
+
+def _likely(plan: StudyPlan) -> str:
+    return "if scores are noisy" + (
+        ", and the race drops candidates as it usually does" if plan.races else ""
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.verdict.comparison import plain
+from pytest_ablate.verdict.result import StudyResult
 
 FORMAT = 1
 STORED = "report.json"
@@ -31,6 +32,16 @@ def render(report: Report) -> str:
     return json.dumps(document, indent=2, allow_nan=False) + "\n"
 
 
+def render_ranking(result: StudyResult) -> str:
+    document = {
+        "format": FORMAT,
+        "study": result.plan.name,
+        "metric": result.plan.metric,
+        "ranking": plain(result.ranking),
+    }
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"
+
+
 def _study(study: StudyReport) -> dict[str, Any]:
     result = study.result
     parts = {
@@ -48,6 +59,9 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "notes": result.notes,
         "frozen": study.state.frozen,
         "stopped_at": study.state.stopped_at,
+        "winner": result.winner,
+        "race": result.race,
+        "ranking": result.ranking,
         "history": study.history.entries if study.history else (),
         "drift": study.drift,
     }

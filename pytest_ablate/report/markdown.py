@@ -61,7 +61,11 @@ def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
             yield _list(first(findings, 10))
     if scores := tables.scores(study):
         yield _table(scores)
+    if standings := summary.standings(study):
+        yield f"**{_text(standings)}**"
     for explanation in filter(None, summary.explanations(report, study)):
+        if explanation.comparison.verdict == "eliminated":
+            continue
         worst = [f"worst cases: {', '.join(explanation.worst)}"] if explanation.worst else []
         yield f"**{_text(explanation.heading)}**\n\n{_list([*first(explanation.reasons, 10), *worst])}"
         if explanation.command and len(explanation.command) < 500:
@@ -71,11 +75,13 @@ def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
 
 
 def _details(study: StudyReport) -> Iterator[str]:
+    if ranking := tables.ranking(study):
+        yield _folded("Ranking", [ranking])
     if seeds := tables.seeds(study):
         yield _folded("Seeds", [seeds])
     for c in study.result.comparisons:
         parts = [tables.capabilities(study, c), tables.metrics(study, c), tables.slices(study, c)]
-        if c.role == "candidate" and any(parts):
+        if c.role == "candidate" and c.verdict != "eliminated" and any(parts):
             yield _folded(f"{summary.pair_name(c)} in detail", filter(None, parts))
 
 

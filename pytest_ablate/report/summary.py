@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_ablate.report.model import Report, StudyReport
+from pytest_ablate.study.plan import LOOKS
 from pytest_ablate.text import clip, count, dollars, some
-from pytest_ablate.verdict.comparison import Comparison
+from pytest_ablate.verdict.comparison import GREEN, Comparison
 
 WORST_CASES = 3
 
@@ -54,27 +55,45 @@ def headline(study: StudyReport) -> str:
         return f"{count(found.total(), noun)}: {', '.join(parts)}"
     if not gated:
         return "These results are reported, not judged"
+    if len(gated) > 1 and (race := study.result.race):
+        if study.result.winner:
+            return f"{race.leader} won, among {len(gated)} candidates"
+        return f"No winner: {race.leader} leads {len(gated)} candidates, and did not pass the gate"
     if len(gated) > 1:
         return f"{sum(c.verdict == 'pass' for c in gated)} of {len(gated)} candidates passed the gate"
+    against = f" against {gated[0].baseline}" if gated[0].baseline else ""
     if study.verdict == "inconclusive":
-        return f"Too little evidence to judge {gated[0].candidate} against {gated[0].baseline}"
-    return f"{gated[0].candidate} {study.verdict}ed the gate against {gated[0].baseline}"
+        return f"Too little evidence to judge {gated[0].candidate}{against}"
+    return f"{gated[0].candidate} {study.verdict}ed the gate{against}"
+
+
+def standings(study: StudyReport) -> str | None:
+    """Where the candidates of `best()` stand: the winner, or who led when the study was cut short."""
+    race = study.result.race
+    if race is None or race.leader is None or len(study.result.comparisons) == 1:
+        return None
+    if not study.result.incomplete:
+        return headline(study)
+    look = f" at look {race.look} of {LOOKS}" if study.result.plan.races else ""
+    return f"No winner yet: {race.leader} leads{look}. Still in: {', '.join(race.still_in)}"
 
 
 def pair_name(comparison: Comparison) -> str:
-    return f"{comparison.candidate} vs {comparison.baseline}"
+    return " vs ".join(filter(None, [comparison.candidate, comparison.baseline]))
 
 
 def outcome(comparison: Comparison) -> str:
     """The verdict in capitals, or why there is none."""
     if comparison.role != "candidate":
         return comparison.role
+    if comparison.verdict == "eliminated":
+        return comparison.verdict
     return (comparison.verdict or "").upper()
 
 
-def urgency(comparison: Comparison) -> tuple[bool, bool]:
+def urgency(comparison: Comparison) -> tuple[bool, bool, bool]:
     """A sort key. What stops the merge comes first, so that it is neither folded away nor left out."""
-    return comparison.role != "candidate", comparison.verdict in (None, "pass")
+    return comparison.role != "candidate", comparison.verdict in GREEN, comparison.verdict == "eliminated"
 
 
 def explanations(report: Report, study: StudyReport) -> list[Explanation]:
@@ -84,9 +103,11 @@ def explanations(report: Report, study: StudyReport) -> list[Explanation]:
         reasons = tuple(reason for reason in c.reasons if reason not in study.result.incomplete)
         is_shown = c.role == "candidate" and not study.result.incomplete
         # An ablation's arms are meant to lose cases, so only a gate makes those worth a look.
-        if study.result.plan.ablation and c.verdict is None:
+        if (study.result.plan.ablation and c.verdict is None) or c.verdict == "eliminated":
             is_shown = False
-        worst = tuple(dict.fromkeys(case.case for case in c.worst))[:WORST_CASES] if is_shown else ()
+        worst = (
+            tuple(dict.fromkeys(case.case for case in c.failing or c.worst))[:WORST_CASES] if is_shown else ()
+        )
         if reasons or worst or (c.verdict and not study.result.incomplete):
             command = next(filter(None, map(report.look_at, worst)), None)
             shortened = tuple(clip(case, 60) for case in worst)
@@ -134,12 +155,16 @@ def _effort(study: StudyReport) -> str | None:
     }
     capabilities = count(len(topped_up), "capability", "capabilities")
     saved_share = counts.saved_trials / max(1, counts.saved_trials + counts.trials)
+    saver = "the race" if study.result.plan.races else "stopping early"
     spent = f"{dollars(counts.spent)} spent" + (
         " with the retries" if bool(counts.retries and counts.spent) else ""
     )
     parts = [
         (counts.top_up_trials, f"{counts.top_up_trials:,} of them top-ups for {capabilities}"),
-        (counts.saved_trials, f"{counts.saved_trials:,} saved by stopping early ({saved_share:.0%})"),
+        (
+            0 if study.result.incomplete else counts.saved_trials,
+            f"{counts.saved_trials:,} saved by {saver} ({saved_share:.0%})",
+        ),
         (counts.missing, f"{counts.missing:,} missing"),
         (counts.errors, count(counts.errors, "error")),
         (counts.zeroed, f"{count(counts.zeroed, 'error')} scored 0"),

@@ -11,6 +11,7 @@ from typing import Literal
 from pytest_ablate.report.amounts import MONEY, TIME, duration, unit_for
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.report.summary import outcome
+from pytest_ablate.study.plan import NO_BASELINE
 from pytest_ablate.text import dollars
 from pytest_ablate.verdict.comparison import Capability, Comparison
 from pytest_ablate.verdict.figures import MISSING, PLAIN, Unit
@@ -54,6 +55,8 @@ class Table:
 def scores(study: StudyReport) -> Table:
     """Each baseline, followed by the strategies that are compared with it."""
     result, unit = study.result, study.unit
+    if result.race and len(result.comparisons) > 1:
+        return _race(study)
     baselines = {c.baseline for c in result.comparisons}
     is_named = len(baselines) == 1 and len(result.comparisons[0].baseline) <= 12
     rows = []
@@ -61,6 +64,14 @@ def scores(study: StudyReport) -> Table:
     for (name, value), group in itertools.groupby(
         result.comparisons, lambda c: (c.baseline, unit.value(c.baseline_value))
     ):
+        if name == NO_BASELINE:
+            rows += [
+                TableRow(
+                    (c.candidate, unit.value(c.candidate_value), "", "", "", outcome(c)), tone_of(c.verdict)
+                )
+                for c in group
+            ]
+            continue
         rows.append(TableRow((name, value, "", "", "", "" if is_named else "baseline")))
         for c in group:
             record = f"{c.wins}/{c.losses}" if c.cases else ""
@@ -85,6 +96,72 @@ def scores(study: StudyReport) -> Table:
         "verdict" if study.verdict else "role",
     )
     return Table(header, tuple(rows), unit, worded=True)
+
+
+def _race(study: StudyReport) -> Table:
+    """The leader first. Each candidate is set against the baseline on the cases that it ran."""
+    result, unit = study.result, study.unit
+    leader = result.race and result.race.leader
+    ordered = sorted(
+        result.comparisons, key=lambda c: (c.candidate != leader, c.role, -c.cases, -_gain(c, c.delta))
+    )
+    first, races = ordered[0], result.plan.races
+    rows = [
+        TableRow(
+            (
+                first.baseline,
+                f"{first.cases:,}" if races else "",
+                unit.value(first.baseline_value),
+                "",
+                "",
+                "",
+                "baseline",
+            )
+        )
+    ]
+    for c in ordered:
+        cases, record = f"{c.cases:,}" if races else "", f"{c.wins}/{c.losses}" if c.cases else ""
+        figures = (cases, unit.value(c.candidate_value), *_difference(unit, c.delta, c.low, c.high), record)
+        tone = tone_of(c.verdict if c.role == "candidate" else None)
+        rows.append(TableRow((c.candidate, *figures, outcome(c)), tone, (c.delta, c.low, c.high)))
+    header = ("strategy", "cases", metric_name(study), "delta", INTERVAL, "won/lost", "verdict")
+    return Table(header, tuple(rows), unit, worded=True)
+
+
+def ranking(study: StudyReport, cost: str | None = None) -> Table:
+    """Every strategy, best first. `cost` names the frontier's metric, if that is not the logged cost."""
+    result = study.result
+    metric = result.plan.metric_of(result.plan.best_gate) if result.plan.best_gate else result.plan.metric
+    unit = unit_for(result, metric, *(each.value for each in result.ranking))
+    costs = [each.cost for each in result.ranking if each.cost is not None]
+    price = unit_for(result, cost, *costs) if cost else MONEY
+    cases_differ = len({each.cases for each in result.ranking}) > 1
+    rows = tuple(
+        TableRow(
+            (
+                each.strategy,
+                str(each.rank_low) + (f"–{each.rank_high}" if each.rank_high > each.rank_low else ""),
+                f"{each.cases:,}" if cases_differ else "",
+                unit.value(each.value),
+                "unbounded"
+                if math.isinf(each.high - each.low)
+                else f"{unit.value(each.low)} … {unit.value(each.high)}",
+                "" if each.cost is None else price.value(each.cost),
+                "yes" if each.frontier else "",
+            )
+        )
+        for each in result.ranking
+    )
+    header = (
+        "ranking",
+        "rank",
+        "cases",
+        "score" if metric == "mean" else metric,
+        INTERVAL,
+        cost or "cost",
+        "frontier",
+    )
+    return Table(header, rows, unit, worded=True)
 
 
 def effects(study: StudyReport) -> Table:
@@ -122,9 +199,10 @@ def metrics(
             continue
         unit = unit_for(study.result, name, c.baseline_value, c.candidate_value)
         if c is not comparison and not (math.isnan(c.baseline_value) and math.isnan(c.candidate_value)):
-            values = (unit.value(c.baseline_value), unit.value(c.candidate_value))
             label = name + (f" ({c.cases:,} cases)" if c.unpaired and c.cases else "")
-            rows.append(TableRow((label, *values, *_difference(unit, c.delta, c.low, c.high))))
+            before, after = unit.value(c.baseline_value), unit.value(c.candidate_value)
+            figures = (before, after, *_difference(unit, c.delta, c.low, c.high))
+            rows.append(TableRow((label, *(("", after, "", "") if c.baseline == NO_BASELINE else figures))))
         if c.aside:
             values = (unit.value(c.aside.baseline_value), unit.value(c.aside.candidate_value))
             rows.append(TableRow((f"{name}: {c.aside.name}", *values, "", "")))

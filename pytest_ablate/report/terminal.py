@@ -59,12 +59,18 @@ def _study(screen: Screen, report: Report, study: StudyReport) -> None:
         screen.say(f"INCOMPLETE. {summary.headline(study)}:", "bad")
         for reason in first(result.incomplete, 5):
             _reason(screen, reason)
-    explanations = list(filter(None, summary.explanations(report, study)))
+    if standings := summary.standings(study):
+        screen.gap()
+        screen.say(clip(standings, 2000), tone_of(study.verdict))
+    # The table says enough of those who dropped out.
+    explanations = [
+        e for e in summary.explanations(report, study) if e and e.comparison.verdict != "eliminated"
+    ]
     if len(explanations) > MAX_EXPLAINED:
         _briefly(screen, explanations)
     else:
         for explanation in explanations:
-            if len(result.comparisons) > 1:
+            if len(result.comparisons) > 1 and not standings:
                 screen.gap()
                 screen.say(explanation.heading, tone_of(explanation.comparison.verdict))
             for reason in first(explanation.reasons, 5):
@@ -118,7 +124,10 @@ def _worst(screen: Screen, explanation: summary.Explanation) -> None:
 
 
 def _details(screen: Screen, study: StudyReport) -> None:
-    """Seeds, then other metrics and slices. Only a few candidates get a table each."""
+    """The ranking, seeds, then other metrics and slices. Only a few candidates get a table each."""
+    if ranking := tables.ranking(study):
+        screen.gap()
+        _some(screen, ranking, MAX_ROWS)
     if seeds := tables.seeds(study):
         screen.gap()
         _some(screen, seeds, MAX_ROWS)
@@ -138,6 +147,8 @@ def _details(screen: Screen, study: StudyReport) -> None:
 def _logged(screen: Screen, study: StudyReport) -> None:
     others = (other for c in study.result.comparisons for other in c.metrics.values())
     names = list(dict.fromkeys(other.metric for other in others if _is_news(study, other)))
+    if 0 < len(study.result.ranking) <= MAX_ROWS or study.result.race:  # the ranking has it
+        names = [name for name in names if name != "cost" or not study.result.ranking]
     room = screen.width - max((len(s.name) for s in study.result.strategies), default=0)
     fitting = sum(end <= room for end in itertools.accumulate(max(len(name), 9) + 2 for name in names))
     if table := tables.logged(study, names[:fitting]):
@@ -160,6 +171,19 @@ def _some(screen: Screen, table: Table, limit: int) -> None:
     screen.table(dataclasses.replace(table, rows=table.rows[:limit]))
     if len(table.rows) > limit:
         screen.say(f"… and {len(table.rows) - limit:,} more in the JSON report", "dim")
+
+
+def render_ranking(study: StudyReport, cost: str | None, *, width: int, colour: bool) -> str:
+    """Every strategy, with nothing cut."""
+    screen, ranking = Screen(width, colour), study.result.ranking
+    screen.say(f"{study.name}: {summary.size(study)}", "bold")
+    screen.table(tables.ranking(study, cost))
+    screen.gap()
+    first_place = [each.strategy for each in ranking if each.rank_low == 1]
+    screen.say(f"{'could be first' if len(first_place) > 1 else 'first'}: {some(first_place)}")
+    for note in study.result.notes:
+        screen.say(note)
+    return str(screen)
 
 
 def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:

@@ -1,15 +1,9 @@
-"""Dollars: what a plan is expected to cost, and the budget that a session pays from."""
+"""The budget that a session pays from."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-
-from pytest_ablate.study.blocks import Block
-from pytest_ablate.study.planning import CollectedStudy
-from pytest_ablate.study.schedule import most_seeds
-from pytest_ablate.text import dollars
+from collections.abc import Mapping
 
 _Arm = tuple[str, str]
 """A study's name and a strategy's."""
@@ -18,44 +12,6 @@ _Arm = tuple[str, str]
 def per_trial(figure: float | Mapping[str, float] | None, strategy: str) -> float:
     """One trial's share of `Study(cost=…)` or `Study(tokens=…)`."""
     return float(figure.get(strategy, 0) if isinstance(figure, Mapping) else figure or 0)
-
-
-@dataclass(frozen=True)
-class CostEstimate:
-    """The trials, tokens and dollars that a plan is expected to take."""
-
-    trials: int
-    tokens: float | None
-    cost: float | None
-
-    def __str__(self) -> str:
-        tokens = "" if self.tokens is None else f", {self.tokens:,.0f} tokens"
-        cost = "no cost declared" if self.cost is None else dollars(self.cost)
-        return f"{self.trials:,} trials{tokens}, {cost}"
-
-
-def estimates(
-    planned: CollectedStudy, blocks: Iterable[Block], *, promote: bool
-) -> tuple[CostEstimate, CostEstimate]:
-    """As planned; and at worst, with every top-up seed, every fresh seed of a promotion and every retry."""
-    plan, study = planned.plan, planned.study
-    seeds = most_seeds(plan, promote=promote)
-    usual: Counter[str] = Counter()
-    attempts: Counter[str] = Counter()
-    for block in blocks:
-        for name in block.strategies:
-            usual[name] += block.size() // len(block.strategies)
-            attempts[name] += block.size() // len(block.strategies) * (1 + block.task.task.retries)
-    worst = {name: count * seeds // len(plan.seeds) for name, count in attempts.items()}
-
-    def total(trials: Mapping[str, int]) -> CostEstimate:
-        tokens, cost = (
-            None if figure is None else sum(count * per_trial(figure, name) for name, count in trials.items())
-            for figure in (study.tokens, study.cost)
-        )
-        return CostEstimate(sum(trials.values()), tokens, cost)
-
-    return total(usual), total(worst)
 
 
 class Budget:

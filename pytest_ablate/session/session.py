@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import frozen
-from pytest_ablate.runner.budget import estimates
+from pytest_ablate.runner.estimate import CostEstimate, estimate_cost
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.opening import Selection, declared, start_or_resume
 from pytest_ablate.session.options import SessionOptions
@@ -18,7 +18,8 @@ from pytest_ablate.store import runs
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import GateResult, Manifest, Run
 from pytest_ablate.study.blocks import Block, schedule_of
-from pytest_ablate.study.plan import INCUMBENT, Batch, Purpose
+from pytest_ablate.study.plan import INCUMBENT, Batch
+from pytest_ablate.study.planning import CollectedStudy
 from pytest_ablate.study.schedule import Assignment
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.completeness import Completeness
@@ -59,16 +60,15 @@ class Session:
         """Hold back the studies that must not spend or look, before any trial runs."""
         settings = self.options.settings
         for name, planned in self.studies.items():
-            own = [block for block in blocks if block.task.task.study is planned.study]
-            usual, worst = estimates(planned, own, promote=self.options.promote)
             state = self._manifest.state(name)
             if name in self._opened.blocked:
                 self.recorder.stop(name, self._opened.blocked[name])
-            elif usual.cost and settings.budget is None:
+            elif settings.budget is None and (cost := self._cost(planned, blocks)):
                 self.recorder.cut_short(
                     name,
-                    f"nothing ran, because it declares a cost and has no budget. Planned: {usual}. "
-                    f"At worst: {worst}. Allow it with --ablate-budget USD, or the `budget` setting.",
+                    f"nothing ran, because it declares a cost and has no budget. Planned: {cost.planned}. "
+                    f"Likely, if scores are noisy: {cost.likely}. At worst: {cost.worst}. "
+                    "Allow it with --ablate-budget USD, or the `budget` setting.",
                 )
             elif state.stopped_at:
                 self.recorder.stop(name, _STOPPED_EARLY)
@@ -87,18 +87,18 @@ class Session:
                     self.recorder.stop(name, _STOPPED_EARLY)
                     self._update(name, stopped_at=look)
 
-    def extra_batches(self, study: str, purpose: Purpose) -> Iterator[Assignment]:
-        """The batches of one purpose that the caller must run, each decided once the one before has run.
+    def extra_batches(self, study: str, *, promotion: bool) -> Iterator[Assignment]:
+        """The batches that the verdict asks for, or else the promotion. Each follows from those before it.
 
-        Those that an interrupted run had recorded come first. A new kind of round is a new purpose, with
-        its case in `_next_batch`.
+        Those that an interrupted run had recorded come first.
         """
         if self.recorder.stopped.get(study) == _STOPPED_EARLY:
             del self.recorder.stopped[study]
-        recorded = [batch for batch in self._manifest.state(study).rounds if batch.purpose == purpose]
+        rounds = self._manifest.state(study).rounds
+        recorded = [batch for batch in rounds if (batch.purpose == "promotion") == promotion]
         while study not in self.recorder.stopped:
             state = self._manifest.state(study)
-            batch = recorded.pop(0) if recorded else self._next_batch(study, purpose)
+            batch = recorded.pop(0) if recorded else self._next_batch(study, promotion=promotion)
             if batch is None:
                 return
             if batch not in state.rounds:
@@ -177,6 +177,14 @@ class Session:
                 self._opened.lock.release()
             return dataclasses.replace(run, manifest=self._folder.manifest)
 
+    def _cost(self, planned: CollectedStudy, blocks: Sequence[Block]) -> CostEstimate | None:
+        """None for a study that is free, as far as it declares."""
+        if not planned.study.cost:
+            return None
+        own = [block for block in blocks if block.task.task.study is planned.study]
+        cost = estimate_cost(planned, own, promote=self.options.promote)
+        return cost if cost.planned.dollars else None
+
     def _with_faults(self) -> Manifest:
         manifest = self._manifest
         for study, fault in list(self.recorder.faults.items()):
@@ -197,8 +205,8 @@ class Session:
             except OSError as error:
                 self.recorder.disk_failed(error)
 
-    def _next_batch(self, study: str, purpose: Purpose) -> Batch | None:
-        if purpose == "top-up":
+    def _next_batch(self, study: str, *, promotion: bool) -> Batch | None:
+        if not promotion:
             return self.judge(study).top_up
         from pytest_ablate.ledger.holdout import holdout_batch
 

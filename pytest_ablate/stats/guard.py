@@ -6,13 +6,14 @@ capability: their noise may be shared, so it is summed before it is squared.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
-from pytest_ablate.stats.resample import Floats, Ints, divide, row_means
+from pytest_ablate.stats.resample import Bools, Floats, Ints, divide, row_means
 
 FALSE_ALARM = 0.04
 """The chance of confirming a breach in an unchanged system, over all capabilities and looks."""
@@ -22,6 +23,16 @@ FALSE_ALARM_BEST = 0.01
 """The chance of confirming, in an unchanged system, a breach of the best promoted scores."""
 CLEARANCE = 2.0
 """Standard errors between a cleared capability and the largest drop."""
+_MOST_LOOKS_PAID = 8
+"""Later looks cost no more of the error rate: they are close together, and few capabilities reach them."""
+_SMALL_STEPS = (2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32, 40, 48)
+_PRIOR_TRIALS = 20
+"""The weight, in trials, of the whole study's noise in that of one capability."""
+_LEAST_NOISE = 1e-4
+_BOUND_A_SEED, _LEAST_UNPAIRED_BOUND = 0.28, 0.45
+"""The log likelihood ratio at which top-ups stop. Who plans more seeds gets more."""
+_REACH, _REACH_SEEDS = 4.25, 24
+"""A drop is within reach if it is this many standard errors at this many seeds."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,49 @@ def unpaired_variance(layout: Layout, baseline: Floats, candidate: Floats) -> Fl
 
 def confirming_level(capabilities: int, looks: int, *, paired: bool) -> float:
     """The one-sided level at which one look confirms one capability's breach."""
-    return (FALSE_ALARM if paired else FALSE_ALARM_UNPAIRED) / (capabilities * looks)
+    return share_of(FALSE_ALARM if paired else FALSE_ALARM_UNPAIRED, capabilities, looks)
+
+
+def share_of(false_alarm: float, capabilities: int, looks: int) -> float:
+    return false_alarm / (capabilities * min(looks, _MOST_LOOKS_PAID))
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """How much evidence each capability has.
+
+    Args:
+        cases: How many it has.
+        seeds: How many seeds the candidate has run on them.
+        stored: How many a baseline that cannot be topped up has. None where the seeds are paired.
+    """
+
+    cases: Ints
+    seeds: Floats
+    stored: Floats | None
+
+    def variance(self, noise: Floats, seeds: Floats | int) -> Floats:
+        """Of each capability's delta at this many seeds, given the variance of one trial."""
+        repeats = 1 / seeds if self.stored is None else 1 / seeds + 1 / self.stored
+        variance: Floats = noise * repeats / self.cases
+        return variance
+
+
+def fits_unchanged(gain: Floats, variance: Floats, sampled: Sampled, drop: Floats, planned: int) -> Bools:
+    """Where "unchanged" explains a capability's delta better than "dropped", so that seeds can stop.
+
+    It is a sequential probability ratio test. `drop` is the one to look for, unless it is out of reach.
+    """
+    trials = sampled.cases * sampled.seeds
+    own = variance / sampled.variance(np.ones(len(gain)), sampled.seeds)
+    # Where both sides got the same replies there is no noise, which says nothing of where they did not.
+    pooled = max(float(own @ sampled.cases / max(sampled.cases[own > 0].sum(), 1)), _LEAST_NOISE)
+    noise = (own * trials + pooled * _PRIOR_TRIALS) / (trials + _PRIOR_TRIALS)
+    drop = np.maximum(drop, _REACH * np.sqrt(sampled.variance(noise, _REACH_SEEDS)))
+    log_ratio = drop * (-gain - drop / 2) / sampled.variance(noise, sampled.seeds)
+    bound = min(max(_BOUND_A_SEED * planned, 0.0 if sampled.stored is None else _LEAST_UNPAIRED_BOUND), 1.0)
+    fits: Bools = log_ratio <= -bound
+    return fits
 
 
 def mean_error(layout: Layout, table: Floats) -> Floats:
@@ -90,7 +143,15 @@ def z_of(level: float) -> float:
     return -NormalDist().inv_cdf(level)
 
 
-def seed_looks(planned: int, most: int) -> tuple[int, ...]:
+def doubling_looks(planned: int, most: int) -> tuple[int, ...]:
     """The number of seeds at each look: those planned, then 3, 6, 12, 24 and so on, up to `most`."""
-    steps = {min(3 * 2**doubling, most) for doubling in range(most.bit_length())}
-    return (planned, *sorted(step for step in steps if step > planned))
+    return _looks([3 * 2**doubling for doubling in range(most.bit_length())], planned, most)
+
+
+def sequential_looks(planned: int, most: int) -> tuple[int, ...]:
+    """The same in smaller steps, for a test that stops as soon as it can."""
+    return _looks([*_SMALL_STEPS, *doubling_looks(_SMALL_STEPS[-1], most)], planned, most)
+
+
+def _looks(steps: Sequence[int], planned: int, most: int) -> tuple[int, ...]:
+    return (planned, *sorted({min(step, most) for step in steps if min(step, most) > planned}))

@@ -145,14 +145,6 @@ def p_value(draws: Floats) -> float:
     return np.count_nonzero(~(draws > EPSILON)) / len(draws)
 
 
-def max_t(sums: Floats, drawn: Floats) -> Floats:
-    """Single-step adjusted p-values. Each candidate has a row of group sums, and one of drawn totals."""
-    total, spread = sums.sum(axis=1, keepdims=True), np.sqrt(np.square(sums).sum(axis=1, keepdims=True))
-    largest = divide(total - 2 * drawn, spread, -np.inf).max(axis=0)
-    adjusted: Floats = (largest >= divide(total, spread, -np.inf) - EPSILON).mean(axis=1)
-    return adjusted
-
-
 def pseudo_sums(statistic: Statistic, sizes: Floats) -> Floats:
     """Jackknife pseudo-values, times the groups' sizes. For a mean these are just the groups' sums."""
     with np.errstate(all="ignore"):
@@ -177,6 +169,12 @@ def row_means(table: Floats) -> Floats:
         return table[:, 0]
     known = ~np.isnan(table)
     return divide(np.where(known, table, 0.0).sum(axis=1), known.sum(axis=1))
+
+
+def z_score(sums: Floats) -> float:
+    """The sign-flip test's statistic on the groups' gains: ΣS / √ΣS²."""
+    spread = math.sqrt(np.square(sums).sum())
+    return float(sums.sum()) / spread if spread > EPSILON else 0.0
 
 
 def effective_groups(sizes: Floats) -> float:
@@ -229,6 +227,17 @@ def shifts_runs(table: Floats) -> bool:
     from scipy.special import fdtri
 
     return bool(between > residual * fdtri(seeds - 1, (cases - 1) * (seeds - 1), 1 - SIGNIFICANT))
+
+
+def case_noise(totals: Floats) -> float:
+    """The part of a mean's variance over seeds that is the cases' own noise, and no shift of whole runs.
+
+    `totals` is groups × seeds: each group's part of the mean on that seed, less its part of the seed's shift.
+    """
+    groups, seeds = totals.shape
+    if groups < 2 or seeds < 2:
+        return 0.0
+    return float(totals.var(axis=1, ddof=1).sum() / seeds)
 
 
 def shift(arms: Sequence[Floats]) -> SeedEffect | None:

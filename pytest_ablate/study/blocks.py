@@ -140,7 +140,8 @@ def schedule_of(
 
 def blocks_of(planned: CollectedStudy, schedule: Schedule, batch: Batch) -> Iterator[Block]:
     """A batch's trials, as one block for each task."""
-    label, owed, start = f"{batch.purpose}{schedule.batches.index(batch)}-", schedule.owed(batch), 0
+    label = f"{batch.purpose}{batch.look or schedule.batches.index(batch)}-"
+    owed, start = schedule.owed(batch), 0
     for task in planned.tasks.values():
         own = owed[:, start : start + len(task.cases)]
         start += len(task.cases)

@@ -15,12 +15,21 @@ from pytest_ablate.study.metrics import check_metric
 
 TOLERANCE = 0.05
 MAX_DROP = 0.15
+UNSEEN_LOSS = 0.5
 NAMES = (
-    "v2, v2-literal, no-regression, no-worse-than:MARGIN, at-most:METRIC:BOUND, at-least:METRIC:BOUND or none"
+    "v2, v2-literal, best, no-regression, no-worse-than:MARGIN, at-most:METRIC:BOUND, at-least:METRIC:BOUND, "
+    "must-pass:FIELD or none"
 )
 Missing: TypeAlias = Literal["skip", "zero"] | None
-_SETTINGS = ("tolerance", "max_drop", "missing")
+_SETTINGS = ("tolerance", "max_drop", "unseen_loss", "missing")
 """What `--gate` spells as `:NAME=VALUE`."""
+_TAKES: dict[str, set[str]] = {
+    **{kind: {*_SETTINGS} for kind in ("v2", "best")},
+    **{kind: {"tolerance", "max_drop", "missing"} for kind in ("v2-literal", "no-regression")},
+    **{kind: {"missing"} for kind in ("no-worse-than", "at-most", "at-least")},
+    "must-pass": set(),
+}
+"""The settings of each kind of gate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +76,28 @@ class GuardingGate(_Gate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GateV2(GuardingGate):
-    """Gate v2: a real gain overall, and no capability that falls too far."""
+class GainGate(GuardingGate):
+    """A gate that asks for a real gain overall, and no capability that falls too far."""
+
+    unseen_loss: float = UNSEEN_LOSS
+
+    def is_kept_by(self, other: Gate) -> bool:
+        asks_less = isinstance(other, GainGate) and other.unseen_loss < self.unseen_loss
+        return super().is_kept_by(other) and not asks_less
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateV2(GainGate):
+    """Gate v2, on each candidate."""
 
     kind: Literal["v2"] = "v2"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestOf(GainGate):
+    """Gate v2 on the leading candidate alone."""
+
+    kind: Literal["best"] = "best"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +109,7 @@ class LiteralV2(GuardingGate):
 
 @dataclass(frozen=True, kw_only=True)
 class NoRegression(GuardingGate):
-    """A gate that passes unless a loss is confirmed."""
+    """A gate that passes if no loss is confirmed, and a large overall one is ruled out."""
 
     kind: Literal["no-regression"] = "no-regression"
 
@@ -95,15 +122,34 @@ class NoWorseThan(_Gate):
     margin: float
 
     def is_kept_by(self, other: Gate) -> bool:
-        return isinstance(other, GateV2) or (isinstance(other, NoWorseThan) and other.margin <= self.margin)
+        return isinstance(other, GainGate) or (isinstance(other, NoWorseThan) and other.margin <= self.margin)
 
     def _figure(self) -> str:
         return _spelt(self.margin)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoundGate(_Gate):
-    """A gate on the candidate's own value, which needs no direction."""
+class OwnGate(_Gate):
+    """A gate on the candidate's own results, which needs no baseline."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MustPass(OwnGate):
+    """A gate that asks for the top score on each case in which a field is true."""
+
+    kind: Literal["must-pass"] = "must-pass"
+    field: str
+
+    def is_kept_by(self, other: Gate) -> bool:
+        return other == self
+
+    def _figure(self) -> str:
+        return self.field
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundGate(OwnGate):
+    """A bound on the candidate's own value, which needs no direction."""
 
     bound: float
 
@@ -131,7 +177,7 @@ class AtLeast(BoundGate):
         return isinstance(other, AtLeast) and other.bound >= self.bound
 
 
-Gate: TypeAlias = GateV2 | LiteralV2 | NoRegression | NoWorseThan | AtMost | AtLeast
+Gate: TypeAlias = GateV2 | BestOf | LiteralV2 | NoRegression | NoWorseThan | AtMost | AtLeast | MustPass
 """On disk, `kind` tells them apart."""
 
 
@@ -141,6 +187,7 @@ def gate_v2(
     metric: str | None = None,
     tolerance: float = TOLERANCE,
     max_drop: float = MAX_DROP,
+    unseen_loss: float = UNSEEN_LOSS,
     missing: Missing = None,
 ) -> Gate:
     """Pass on a real gain, if no capability fell.
@@ -150,11 +197,49 @@ def gate_v2(
         metric: What is gated. The default is the study's own metric.
         tolerance: The share of its score that a capability may lose (rule 2).
         max_drop: The largest drop in a capability, as a share of the scale (rule 3).
+        unseen_loss: With under 30 groups, the gain must outweigh a loss of this share of the scale in the
+            kinds of case that the suite could have missed.
         missing: "skip" leaves out the cases on which one side lacks the metric, and "zero" counts them
             as 0. By default they make the study incomplete.
     """
-    kind = LiteralV2 if literal else GateV2
-    return kind(metric=metric, missing=missing, **_floors(tolerance, max_drop))
+    if literal:
+        return LiteralV2(metric=metric, missing=missing, **_floors(tolerance, max_drop))
+    return GateV2(
+        metric=metric, missing=missing, unseen_loss=_unseen(unseen_loss), **_floors(tolerance, max_drop)
+    )
+
+
+def best(
+    *,
+    metric: str | None = None,
+    tolerance: float = TOLERANCE,
+    max_drop: float = MAX_DROP,
+    unseen_loss: float = UNSEEN_LOSS,
+    missing: Missing = None,
+) -> Gate:
+    """Pass if the leading candidate passes `gate_v2()`. Candidates race, and those that fall behind stop.
+
+    Args:
+        metric: What the candidates compete on. The default is the study's own metric.
+        tolerance: As for `gate_v2`.
+        max_drop: As for `gate_v2`.
+        unseen_loss: As for `gate_v2`.
+        missing: As for `gate_v2`.
+    """
+    return BestOf(
+        metric=metric, missing=missing, unseen_loss=_unseen(unseen_loss), **_floors(tolerance, max_drop)
+    )
+
+
+def must_pass(field: str) -> Gate:
+    """Pass if each marked case has the top score on every planned seed.
+
+    Args:
+        field: The field that is true, or "yes", in the cases that must pass.
+    """
+    if not isinstance(field, str) or not field.strip():
+        raise InputError(f'must_pass takes the name of a field, as in must_pass("golden"), not {field!r}.')
+    return MustPass(field=field)
 
 
 def no_regression(
@@ -164,7 +249,7 @@ def no_regression(
     max_drop: float = MAX_DROP,
     missing: Missing = None,
 ) -> Gate:
-    """Pass unless a loss is confirmed, overall or in one capability.
+    """Pass if no loss is confirmed, overall or in one capability, and a large overall one is ruled out.
 
     Args:
         metric: What is gated. The default is the study's own metric.
@@ -212,9 +297,13 @@ def at_least(metric: str, bound: float, *, missing: Missing = None) -> Gate:
 
 
 def check_agreement(gates: Sequence[Gate], metric: str) -> None:
-    """A metric has one set of values, so its gates cannot differ on whether a gap counts as 0."""
+    """Refuse gates that contradict each other, as on whether a gap in one metric counts as 0."""
+    if sum(isinstance(gate, BestOf) for gate in gates) > 1:
+        raise InputError("a study has one leader, so it takes one best() gate.")
     zeroed = {gate.metric or metric for gate in gates if gate.missing == "zero"}
     for gate in gates:
+        if isinstance(gate, MustPass):
+            continue
         if (gate.metric or metric) in zeroed and gate.missing != "zero":
             raise InputError(f'one gate on {gate.metric or metric} says missing="zero", so {gate} must too.')
 
@@ -234,14 +323,20 @@ def _parse_gate(text: str) -> Gate:
     }
     kind, _, rest = re.sub(setting, "", text).replace("=", ":").partition(":")
     kind = kind.lower().replace("_", "-").removeprefix("gate-")
+    if kind not in _TAKES:
+        raise InputError(f"There is no gate {text!r}. Use {NAMES}.")
+    if unknown := sorted(settings.keys() - _TAKES[kind]):
+        raise InputError(f"The gate {kind} has no setting {unknown[0]}.")
     if kind in ("v2", "v2-literal"):
         return gate_v2(literal=kind == "v2-literal", metric=rest or None, **settings)
+    if kind == "best":
+        return best(metric=rest or None, **settings)
     if kind == "no-regression":
         return no_regression(metric=rest or None, **settings)
-    if kind not in ("no-worse-than", "at-most", "at-least"):
-        raise InputError(f"There is no gate {text!r}. Use {NAMES}.")
-    if unknown := sorted(settings.keys() - {"missing"}):
-        raise InputError(f"The gate {kind} has no setting {unknown[0]}.")
+    if kind == "must-pass":
+        if not rest:
+            raise InputError(f"The gate {text!r} must end in the name of a field, as in must-pass:golden.")
+        return must_pass(rest)
     metric, _, figure = rest.rpartition(":")
     if kind == "no-worse-than":
         return no_worse_than(_figure(figure, text, f"{kind}:0.01"), metric=metric or None, **settings)
@@ -266,6 +361,12 @@ def _floors(tolerance: float, max_drop: float) -> dict[str, Any]:
     if _number(max_drop, "max_drop") < 0:
         raise InputError(f"max_drop is the size of a drop: write {-max_drop}, not {max_drop}.")
     return {"tolerance": float(tolerance), "max_drop": float(max_drop)}
+
+
+def _unseen(loss: float) -> float:
+    if not 0 <= _number(loss, "unseen_loss") <= 1:
+        raise InputError(f"unseen_loss is a share of the scale, from 0 to 1, not {loss}.")
+    return float(loss)
 
 
 def _number(value: object, what: str) -> float:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pytest_ablate.study.gates import BoundGate, Gate
+from pytest_ablate.errors import InputError
+from pytest_ablate.study.gates import BestOf, Gate, MustPass, OwnGate
 from pytest_ablate.study.metrics import Direction, MetricSpec, Vocabulary
 
 # The plan of a study: what will run and how it is judged, as plain data that a run stores.
@@ -16,10 +17,13 @@ from pytest_ablate.study.metrics import Direction, MetricSpec, Vocabulary
 INCUMBENT = "incumbent"
 """As a study's baseline: the scores last promoted into the ledger. No live strategy may take this name."""
 
+NO_BASELINE = ""
+"""The baseline in the one pair of a study that has one strategy, and gates on its own results."""
+
 Purpose = Literal["plan", "look", "top-up", "promotion"]
 
 LOOKS = 10
-"""How many times an early-stopping study is looked at."""
+"""How many times a study is looked at, if it may stop early or its candidates race."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,12 @@ class StudyPlan:
     slices: tuple[str, ...] = ()
     ablation: Ablation | None = None
     early_stop: bool = False
+    races: bool = False
+    """Whether the cases run look by look, with the candidates that are still in."""
+    runs_to_end: bool = False
+    """Whether a race's leader must run every case, as the ledger needs it to."""
+    uses_seed: bool = False
+    """Whether a task or a factory reads the seed, so that one seed could shift a whole run."""
     file: str | None = None
     """Where the study is declared, from the project's root."""
 
@@ -90,6 +100,10 @@ class StudyPlan:
         return any(baseline == INCUMBENT for baseline, _ in self.pairs)
 
     @property
+    def best_gate(self) -> BestOf | None:
+        return next((gate for gate in self.gates if isinstance(gate, BestOf)), None)
+
+    @property
     def judged_metrics(self) -> tuple[str, ...]:
         """The study's own metric, and those of its gates."""
         return tuple(dict.fromkeys([self.metric, *map(self.metric_of, self.gates)]))
@@ -97,11 +111,11 @@ class StudyPlan:
     @property
     def compared_metrics(self) -> tuple[str, ...]:
         """Those of them that need a direction."""
-        gates = (gate for gate in self.gates if not isinstance(gate, BoundGate))
+        gates = (gate for gate in self.gates if not isinstance(gate, OwnGate))
         return tuple(dict.fromkeys([self.metric, *map(self.metric_of, gates)]))
 
     def metric_of(self, gate: Gate) -> str:
-        return gate.metric or self.metric
+        return "mean" if isinstance(gate, MustPass) else gate.metric or self.metric
 
     def vocabulary(self, logged: Collection[str] | None = None) -> Vocabulary:
         """What names mean in this study, given the metrics that its trials logged."""
@@ -118,6 +132,17 @@ class StudyPlan:
         """Whether gates apply to this pair."""
         return pair[1] not in self.controls and not any(name in self.excluded for name in pair)
 
+    def with_gated_pairs(self) -> StudyPlan:
+        """The plan with a pair for its only strategy, if its gates need no baseline."""
+        if self.best_gate and len({pair[0] for pair in self.pairs if self.is_candidate(pair)}) > 1:
+            raise InputError(
+                "best() picks among the candidates of one baseline, and these pairs have several."
+            )
+        needs_no_baseline = bool(self.gates) and all(isinstance(gate, OwnGate) for gate in self.gates)
+        if self.pairs or len(self.strategies) > 1 or not needs_no_baseline:
+            return self
+        return replace(self, pairs=((NO_BASELINE, self.strategies[0]),))
+
     def first_seeds(self, count: int) -> tuple[int, ...]:
         """The planned seeds, followed by the lowest unused ones: the order in which top-ups add them."""
         fresh = (seed for seed in itertools.count() if seed not in self.seeds)
@@ -128,8 +153,8 @@ class StudyPlan:
 class Batch:
     """Some trials of a study: these strategies × these seeds × the cases that it names.
 
-    The planned trials, each look of early stopping, each top-up and a promotion's fresh seeds are all
-    batches. `Schedule` says which trials that makes.
+    The planned trials, each look of early stopping or of a race, each top-up and a promotion's fresh seeds
+    are all batches. `Schedule` says which trials that makes.
     """
 
     strategies: tuple[str, ...]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.settings import Settings
 from pytest_ablate.study.cases import CaseRows, Cases, case_model, label_cases, read_rows, single_case
 from pytest_ablate.study.fingerprint import dependency_fingerprint, fingerprint
-from pytest_ablate.study.gates import Gate, check_agreement, parse_gates
+from pytest_ablate.study.gates import Gate, MustPass, NoRegression, check_agreement, parse_gates
+from pytest_ablate.study.marked import marked
 from pytest_ablate.study.metrics import BUILT_IN, check_directions, check_metric, require_direction
-from pytest_ablate.study.plan import INCUMBENT, StudyPlan, TaskPlan
+from pytest_ablate.study.plan import INCUMBENT, NO_BASELINE, StudyPlan, TaskPlan
 from pytest_ablate.study.splits import Split
 from pytest_ablate.study.strategies import Factory
-from pytest_ablate.study.study import Study, Task
+from pytest_ablate.study.study import Study, Task, names_in
 from pytest_ablate.study.user_metrics import visible_metrics
 from pytest_ablate.text import did_you_mean
 
@@ -83,7 +84,7 @@ class CollectedStudy:
         """Complete the plan once every task is in, and return the row after the study's last case."""
         self.tasks = dict(sorted(self.tasks.items()))
         groups = [group for planned in self.tasks.values() for group in planned.cases.groups]
-        looks = _looks(groups) if early_stop else [1] * len(groups)
+        looks = _looks(groups) if early_stop or self.plan.best_gate else [1] * len(groups)
         start = 0
         for planned in self.tasks.values():
             planned.first_row, planned.looks = first_row + start, looks[start : start + len(planned.cases)]
@@ -102,12 +103,25 @@ class CollectedStudy:
                 name: dependency_fingerprint(f, file.parent, ignore) for name, f in custom.items()
             },
             file=_from_root(file, root),
+            uses_seed=self._uses_seed(),
         )
         try:
             self._resolve_metrics()
+            self._require_marked_cases()
         except InputError as error:
             raise self.study.error(str(error)) from None
         return first_row + start
+
+    def _uses_seed(self) -> bool:
+        reads_it = ({"current_trial", "seed"} <= names_in(each) for each in self.objects.values())
+        return bool(self.plan.per_seed) or any(p.task.uses_seed for p in self.tasks.values()) or any(reads_it)
+
+    def _require_marked_cases(self) -> None:
+        for gate in self.plan.gates:
+            if isinstance(gate, MustPass):
+                cases = [planned.cases for planned in self.tasks.values()]
+                ids = [case for own in cases for case in own.ids]
+                marked([text for own in cases for text in own.contents], gate.field, ids.__getitem__)
 
     def _resolve_metrics(self) -> None:
         """Find the study's own metrics, and refuse before any trial if a verdict would need a guess."""
@@ -150,7 +164,7 @@ class CollectedStudy:
         if not task.pairwise:
             return self.plan.strategies
         baselines, others = zip(*self.plan.pairs, strict=True) if self.plan.pairs else ((INCUMBENT,), ())
-        if INCUMBENT in baselines or self.study.exclusive or len(set(others)) < len(others):
+        if {INCUMBENT, NO_BASELINE} & {*baselines} or self.study.exclusive or len(set(others)) < len(others):
             raise self.study.error(
                 f"the pairwise task {task.function.__name__} needs both strategies alive at once, and one "
                 "baseline for each candidate: it cannot serve INCUMBENT, exclusive=True or overlapping pairs"
@@ -209,10 +223,20 @@ def _outline(study: Study, settings: Settings) -> StudyPlan:
     )
     seeds = plan.first_seeds(settings.seeds or len(plan.seeds))
     pairs = tuple(sorted(plan.pairs, key=lambda pair: not plan.is_candidate(pair)))
-    plan = dataclasses.replace(plan, pairs=pairs, seeds=seeds, max_seeds=max(study.max_seeds, len(seeds)))
+    most = study.max_seeds or default_max_seeds(plan.gates)
+    plan = dataclasses.replace(plan, pairs=pairs, seeds=seeds, max_seeds=max(most, len(seeds)))
+    try:
+        plan = plan.with_gated_pairs()
+    except InputError as error:
+        raise study.error(str(error)) from None
     if plan.gates:
         require_candidate(study, plan)
     return plan
+
+
+def default_max_seeds(gates: Sequence[Gate]) -> int:
+    """Top-ups for `no_regression()` mostly stop early, so they may go further than others."""
+    return 48 if any(isinstance(gate, NoRegression) for gate in gates) else 24
 
 
 def gates_of(study: Study, setting: str | None) -> tuple[Gate, ...]:
@@ -229,7 +253,8 @@ def require_candidate(study: Study, plan: StudyPlan) -> None:
     if not any(map(plan.is_candidate, plan.pairs)):
         raise study.error(
             "it has a gate and no candidate to judge. Add a strategy that is neither the baseline nor a "
-            "control, compare against baseline=ablate.INCUMBENT, or pass gate=None."
+            "control, compare against baseline=ablate.INCUMBENT, use only gates that need no baseline "
+            "(must_pass, at_least and at_most), or pass gate=None."
         )
 
 

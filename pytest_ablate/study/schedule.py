@@ -6,6 +6,7 @@ verdict whether a trial is missing, and the ledger whether a promotion's fresh s
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,8 @@ import numpy as np
 
 from pytest_ablate.arrow_io import Bools, Ints
 from pytest_ablate.study.plan import LOOKS, Batch, StudyPlan
+
+_STORED_TRIALS, _MOST_STORED_SEEDS = 240, 24
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,9 @@ class Schedule:
         in_shard: Bools | None = None,
     ) -> None:
         self.plan, self._cases = plan, cases
-        self.planned = Batch(plan.strategies, None, plan.seeds, "plan")
+        self.planned = Batch(plan.strategies, None, plan.seeds, "plan", look=1 if plan.races else None)
         self.batches = (self.planned, *extra)
-        self._in_play: Bools = cases.look <= (stopped_at or LOOKS)
+        self._in_play: Bools = cases.look <= last_look(plan, extra, stopped_at)
         if in_shard is not None:
             self._in_play &= in_shard
         pairwise = {task.name for task in plan.tasks if task.pairwise}
@@ -108,6 +111,13 @@ class Schedule:
         return named
 
 
-def most_seeds(plan: StudyPlan, *, promote: bool) -> int:
-    """How many seeds a case could be owed in the end, with every top-up and a promotion's fresh ones."""
-    return (plan.max_seeds if plan.gates else len(plan.seeds)) + (plan.max_seeds if promote else 0)
+def last_look(plan: StudyPlan, extra: Sequence[Batch], stopped_at: int | None) -> int:
+    """The last look whose cases are owed so far."""
+    if plan.races:
+        return max((batch.look for batch in extra if batch.look), default=1)
+    return stopped_at or LOOKS
+
+
+def fresh_seeds(plan: StudyPlan, cases: int) -> int:
+    """How many seeds a promotion stores for a noisy capability of this many cases."""
+    return min(plan.max_seeds, _MOST_STORED_SEEDS, max(2, math.ceil(_STORED_TRIALS / cases)))

@@ -10,12 +10,12 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Concatenate, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.audits import Audit
-from pytest_ablate.study.gates import Gate, gate_v2
+from pytest_ablate.study.gates import Gate, OwnGate, gate_v2
 from pytest_ablate.study.metrics import directed_names
 from pytest_ablate.study.plan import INCUMBENT
 from pytest_ablate.study.strategies import Arms, Factory, Strategy
@@ -84,6 +84,13 @@ class Task:
         return tuple(name for name in inspect.signature(self.function).parameters if name in supplied)
 
     @functools.cached_property
+    def uses_seed(self) -> bool:
+        """Whether it reads the seed itself. `rng` and `trial.next_seed()` differ from case to case."""
+        names = names_in(self.function)
+        has_trial = "trial" in self.wants or "current_trial" in names
+        return "seed" in self.wants or (has_trial and "seed" in names)
+
+    @functools.cached_property
     def is_async(self) -> bool:
         return any(inspect.iscoroutinefunction(f) for f in (self.function, inspect.unwrap(self.function)))
 
@@ -120,6 +127,17 @@ def as_test(declared: Task | CustomGate, supplied: Sequence[str]) -> Callable[..
         {DECLARED: declared, "__test__": True, "__signature__": signature.replace(parameters=fixtures)}
     )
     return test
+
+
+def names_in(function: object) -> set[str]:
+    """The globals and attributes that a function names, those of functions within it included."""
+    names: set[str] = set()
+    pending = [getattr(inspect.unwrap(function), "__code__", None)] if callable(function) else []
+    while pending:
+        if isinstance(code := pending.pop(), CodeType):
+            names.update(code.co_names)
+            pending += code.co_consts
+    return names
 
 
 def require_count(value: object, what: str, *, least: int) -> None:
@@ -165,11 +183,13 @@ class Study:
 
     Args:
         name: Names the study in reports and in the ledger.
-        strategies: The objects that tasks receive, by name. A study against `INCUMBENT` may have none.
+        strategies: The objects that tasks receive, by name. A study may have none if it is against
+            `INCUMBENT`, or if its gates need no baseline.
         baseline: A strategy's name, or `INCUMBENT`. The default is the first strategy.
         controls: Strategies that are compared and never gated.
         seeds: How many seeds each case runs on, or a list of them.
-        max_seeds: The most seeds that top-ups may reach. 1 turns them off.
+        max_seeds: The most seeds that top-ups may reach. 1 turns them off. The default is 48 under
+            `no_regression()`, and otherwise 24.
         metric: What is compared.
         gate: A gate, a list of gates, or None to report without judging.
         pairs: `(baseline, candidate)` pairs to compare, in place of one baseline.
@@ -194,7 +214,7 @@ class Study:
         baseline: str | None = None,
         controls: Iterable[str] = (),
         seeds: int | Iterable[int] = 1,
-        max_seeds: int = 24,
+        max_seeds: int | None = None,
         metric: str = "mean",
         gate: Gate | Sequence[Gate] | None = _DEFAULT_GATE,
         pairs: Iterable[tuple[str, str]] = (),
@@ -221,7 +241,8 @@ class Study:
         self.baseline = baseline
         self.controls = _names(controls)
         self.seeds = self._seeds(seeds)
-        require_count(max_seeds, f"study {name!r}: max_seeds", least=1)
+        if max_seeds is not None:
+            require_count(max_seeds, f"study {name!r}: max_seeds", least=1)
         self.max_seeds = max_seeds
         self.metric = str(metric)
         self.ablation = strategies.ablation if isinstance(strategies, Arms) else None
@@ -266,8 +287,9 @@ class Study:
 
     def close(self) -> None:
         """Take no more strategies, because the first task has been collected."""
-        if not self.strategies and self.baseline == INCUMBENT:
-            self.has_no_strategies = True
+        needs_no_baseline = bool(self.gates) and all(isinstance(gate, OwnGate) for gate in self.gates)
+        if not self.strategies and (self.baseline == INCUMBENT or needs_no_baseline):
+            self.has_no_strategies = self.baseline == INCUMBENT
             self._add(CURRENT, Strategy(None))
         self.collected = True
 

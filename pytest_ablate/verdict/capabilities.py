@@ -1,9 +1,11 @@
-"""The capability guard: rules 2 and 3 for each capability, and how many seeds they need."""
+"""The capability guard: rules 2 and 3 for each capability, and whether noise could explain a breach."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,21 +13,29 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.stats import guard, resample
 from pytest_ablate.stats.resample import EPSILON, Bools, Floats, row_means
 from pytest_ablate.stats.sequential import BOUNDS
-from pytest_ablate.store.record import METRIC
-from pytest_ablate.store.run import Best, Run
-from pytest_ablate.study.gates import GateV2, GuardingGate, LiteralV2
-from pytest_ablate.study.metrics import SCORE
-from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.store.run import Best
+from pytest_ablate.study.gates import GateV2, GuardingGate, LiteralV2, NoRegression
+from pytest_ablate.study.plan import INCUMBENT
 from pytest_ablate.text import some
 from pytest_ablate.verdict.comparison import Capability
 from pytest_ablate.verdict.estimate import Estimate
 from pytest_ablate.verdict.measure import contributions
-from pytest_ablate.verdict.trial_index import NONE, TrialIndex
-
-# The capability guard: rules 2 and 3 for each capability, and whether noise could explain a breach.
 
 EXACT_REPEATS = 30
 _NO_BEST = Best(0.0, 0)
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The delta over all cases and every seed, top-ups included, as a share of the scale."""
+
+    gain: float
+    error: float
+    """Its standard error from noise between seeds, with one more trial that lost all it could."""
+    trials: int
+    is_repeated: bool
+    span: float
+    """The scale's size. For a metric that has none, the baseline's value."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,9 @@ class Guard:
     unrepeatable: bool = False
     unseen: tuple[str, ...] = ()
     """After an early stop: capabilities whose remaining cases could still make a breach."""
+    likely_unchanged: frozenset[str] = frozenset()
+    """Capabilities that look more like an unchanged system's than like a drop, in breach or not."""
+    suite: Suite | None = None
 
     def having(self, status: str) -> list[Capability]:
         return [capability for capability in self.capabilities if capability.status == status]
@@ -60,14 +73,15 @@ def guard_capabilities(estimate: Estimate, gate: GuardingGate | None) -> Guard:
     if gate is None:
         return Guard(described)
     measure, trial_index = estimate.measure, estimate.measure.trial_index
-    stopped_at = trial_index.state.stopped_at
+    stopped_at = trial_index.stopped_at
     trials = {arm.name: measure.values[arm.index[estimate.cases]] for arm, _ in estimate.contrast}
     repeated = sum(count_repeats(table) for name, table in trials.items() if name != INCUMBENT)
     unrepeatable = trial_index.plan.max_seeds == 1 and not repeated and not stopped_at
-    agreed = repeated >= EXACT_REPEATS and all(map(repeats_agree, [*trials.values(), *pair.whole]))
-    exact = unrepeatable or (agreed and not stopped_at)
+    agree = all(map(repeats_agree, [*trials.values(), *pair.whole]))
+    exact = unrepeatable or (agree and repeated >= EXACT_REPEATS and not stopped_at)
+    suite = pair.suite() if isinstance(gate, NoRegression) else None
     if measure.scale is None:
-        return Guard(described, exact, unrepeatable)
+        return Guard(described, exact, unrepeatable, suite=suite)
     if pair.undefined.any():
         names = some(c.name for c, undefined in zip(described, pair.undefined, strict=True) if undefined)
         raise InputError(
@@ -77,12 +91,24 @@ def guard_capabilities(estimate: Estimate, gate: GuardingGate | None) -> Guard:
     breach = np.array([capability.breach for capability in described])
     if isinstance(gate, LiteralV2) or exact:
         confirmed = pair.confirm_exactly(gate)
-        cleared = ~confirmed
+        cleared = unchanged = ~confirmed
     else:
         confirmed, cleared = pair.test(breach, gate)
+        unchanged = pair.fits_unchanged(gate)
+        if agree:  # these scores may yet prove exact, and then any breach counts
+            unchanged &= ~breach
     statuses = np.where(confirmed, "confirmed", np.where(cleared, "cleared", "unresolved")).tolist()
     judged = tuple(replace(c, status=status) for c, status in zip(described, statuses, strict=True))
-    return Guard(judged, exact, unrepeatable, pair.unseen(gate, stopped_at) if stopped_at else ())
+    unseen = pair.unseen(gate, stopped_at) if stopped_at else ()
+    return Guard(
+        judged, exact, unrepeatable, unseen, frozenset(itertools.compress(pair.names, unchanged)), suite
+    )
+
+
+def looks_of(gate: GuardingGate, planned: int, most: int) -> tuple[int, ...]:
+    """The numbers of seeds at which this gate looks at a capability."""
+    looks = guard.sequential_looks if isinstance(gate, NoRegression) else guard.doubling_looks
+    return looks(planned, most)
 
 
 class _Pair:
@@ -116,8 +142,7 @@ class _Pair:
                 self.before, self.after = (np.where(lone, np.nan, table) for table in self.whole)
         self.sizes = np.bincount(capability)
         self.base, self.own = (self.layout.mean(row_means(table)) for table in (self.before, self.after))
-        self.seeds = np.zeros(len(self.codes))
-        np.maximum.at(self.seeds, capability, guard.repeats(self.after))
+        self.seeds = self._most_repeats(self.after)
 
         promoted = self.trial_index.state.best.get(self.measure.name, {}) if arms[0].name == INCUMBENT else {}
         self.promoted = [promoted.get(name, _NO_BEST) for name in self.names]
@@ -172,27 +197,72 @@ class _Pair:
         confirmed: Bools = np.logical_or(*self.breaks(gate, self.base)) | of_best
         return confirmed
 
+    @cached_property
+    def variance(self) -> Floats:
+        return self._variance(self.layout, self.before, self.after)
+
     def test(self, breach: Bools, gate: GuardingGate) -> tuple[Bools, Bools]:
         """Which breaches are confirmed, and which capabilities are cleared."""
         plan = self.trial_index.plan
-        if self.paired:
-            variance = guard.paired_variance(self.layout, self.after - self.before)
-        else:
-            variance = guard.unpaired_variance(self.layout, self.before, self.after)
-        looks = len(guard.seed_looks(len(plan.seeds), max(plan.max_seeds, int(self.seeds.max()))))
+        looks = len(looks_of(gate, len(plan.seeds), max(plan.max_seeds, int(self.seeds.max()))))
         level = guard.confirming_level(len(self.codes), looks, paired=self.paired)
-        confirmed = self._beyond_noise(gate, self.base, variance, level)
+        confirmed = self._beyond_noise(gate, self.base, self.variance, level)
         if (self.best > self.base).any():
-            level = guard.FALSE_ALARM_BEST / (len(self.codes) * looks)
+            level = guard.share_of(guard.FALSE_ALARM_BEST, len(self.codes), looks)
             # The incumbent's noise is in `variance`. That of a noisier best score takes its place.
             extra = np.maximum(self.best_error**2 - guard.mean_error(self.layout, self.before) ** 2, 0.0)
-            confirmed |= self._beyond_noise(gate, self.best, variance + extra, level)
-        once = self.seeds == 1
+            confirmed |= self._beyond_noise(gate, self.best, self.variance + extra, level)
         # Hosted models are noisy even at temperature 0, so a breach is repeated before it is believed.
-        can_repeat = once & (plan.max_seeds > len(plan.seeds))
-        error = np.sqrt(variance + (self.sizes * self.seeds) ** -2.0)
+        can_repeat = (self.seeds == 1) & (plan.max_seeds > len(plan.seeds))
+        error = np.sqrt(self.variance + (self.sizes * self.seeds) ** -2.0)
         is_clear = self.own - self.base - guard.CLEARANCE * error > -gate.max_drop
-        return confirmed & ~can_repeat, ~breach & (once | is_clear)
+        return confirmed & ~can_repeat, ~breach & (
+            is_clear | (self.seeds == 1) | self._cleared_at_first(gate)
+        )
+
+    def fits_unchanged(self, gate: GuardingGate) -> Bools:
+        stored = None if self.paired else self._most_repeats(self.before)
+        drop = np.minimum(gate.max_drop, 2 * gate.tolerance * np.abs(self.best))
+        sampled, planned = guard.Sampled(self.sizes, self.seeds, stored), len(self.trial_index.plan.seeds)
+        return guard.fits_unchanged(self.own - self.best, self.variance, sampled, drop, planned)
+
+    def suite(self) -> Suite:
+        """All cases as one capability. Where the metric is no mean, its value is the capabilities' mean."""
+        before, after, span = self.before, self.after, float(np.abs(self.span).mean())
+        if self.measure.scale is None:
+            span = abs(self.estimate.values[0]) or abs(self.estimate.values[1]) or 1.0
+            sizes = np.abs(self.span[self.layout.capability, None]) / span
+            before, after = before * sizes, after * sizes
+        known = ~np.isnan(row_means(before) + row_means(after))
+        if not known.any():
+            return Suite(0.0, math.inf, 0, False, span)
+        group = self.trial_index.group[self.estimate.cases][known]
+        # A recomputed metric's noise is that of its bundles of cells.
+        cell = self.layout.cell[known] if self.measure.build else group
+        layout = guard.Layout(np.zeros_like(cell), cell, self.measure.weights(self.estimate.cases)[known])
+        before, after = before[known], after[known]
+        gain = float(layout.mean(row_means(after) - row_means(before))[0])
+        trials = int(guard.repeats(after).sum())
+        error = math.sqrt(self._variance(layout, before, after)[0] + trials**-2.0)
+        return Suite(gain, error, trials, bool(self.seeds.min() > 1), span)
+
+    def _variance(self, layout: guard.Layout, before: Floats, after: Floats) -> Floats:
+        if self.paired:
+            return guard.paired_variance(layout, after - before)
+        return guard.unpaired_variance(layout, before, after)
+
+    def _most_repeats(self, table: Floats) -> Floats:
+        most = np.zeros(len(self.codes))
+        np.maximum.at(most, self.layout.capability, guard.repeats(table))
+        return most
+
+    def _cleared_at_first(self, gate: GuardingGate) -> Bools:
+        """With one planned seed, no breach on it clears a capability, even if the whole suite runs again."""
+        if len(self.trial_index.plan.seeds) > 1:
+            return np.zeros(len(self.codes), np.bool_)
+        reference = self.layout.mean(self.before[:, 0]) if self.paired else self.best
+        cleared: Bools = self.layout.mean(self.after[:, 0]) >= np.maximum(*_floors(gate, reference)) - EPSILON
+        return cleared
 
     def unseen(self, gate: GuardingGate, look: int) -> tuple[str, ...]:
         """Where the finite-population lower bound, at this look's level, is not above both floors."""
@@ -237,50 +307,3 @@ class _Pair:
 def _floors(gate: GuardingGate, reference: Floats) -> tuple[Floats, Floats]:
     """Of rule 2 and of rule 3. A reference below 0, as R² can be, has its floors below it too."""
     return reference - gate.tolerance * np.abs(reference), reference - gate.max_drop
-
-
-# How many seeds a promotion must store, since an incumbent cannot be topped up.
-
-STORED_TRIALS = 240
-"""For each capability of a noisy incumbent."""
-PROBE_SEEDS = 2
-
-
-def seeds_to_store(run: Run, plan: StudyPlan, candidate: str) -> dict[str, int]:
-    """The fresh seeds that each capability needs. None where the candidate's scores are exact.
-
-    It reads every seed that the candidate has run. With too few repeats to tell, it asks for just enough to
-    find out, so ask again once they have run.
-    """
-    trial_index = TrialIndex(run, plan)
-    if plan.max_seeds == 1 or not (seeds := trial_index.seeds_of(candidate)):
-        return {}
-    index = trial_index.lay_out(candidate, seeds)
-    vocabulary = plan.vocabulary(trial_index.logged)
-    guarded = [vocabulary.resolve(plan.metric_of(g)) for g in plan.gates if isinstance(g, GuardingGate)]
-    inputs = [part for spec in guarded for part in spec.inputs if not part.is_cost]
-    reads_anything = any(part.kind == "user" for part in inputs)
-    named = {name for part in inputs for name in (part.of, part.argument)}
-    logged = [
-        n for n in trial_index.logged if n in named or (reads_anything and not vocabulary.resolve(n).is_cost)
-    ]
-    tables = [trial_index.column(name)[index] for name in (SCORE, *(METRIC + name for name in logged))]
-    if reads_anything or any(part.kind == "labelled" for part in inputs):
-        tables.append(np.where(index == NONE, np.nan, trial_index.codes("pred")[index]))
-    ran = (index != NONE).any(axis=1)
-    sizes = dict(
-        zip(
-            trial_index.capabilities,
-            np.bincount(trial_index.capability, ran).astype(int).tolist(),
-            strict=True,
-        )
-    )
-    sizes = {name: size for name, size in sizes.items() if size}
-    if not all(map(repeats_agree, tables)):
-        return {
-            name: min(plan.max_seeds, max(PROBE_SEEDS, math.ceil(STORED_TRIALS / n)))
-            for name, n in sizes.items()
-        }
-    if max(map(count_repeats, tables)) >= EXACT_REPEATS:
-        return {}
-    return dict.fromkeys(sizes, min(plan.max_seeds, math.ceil(EXACT_REPEATS / int(ran.sum()))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,18 +12,19 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.stats.power import PowerEstimate
 from pytest_ablate.stats.resample import ALPHA, Bools
 from pytest_ablate.stats.sequential import look_alpha
-from pytest_ablate.study.gates import BoundGate, Gate, GuardingGate
-from pytest_ablate.study.plan import LOOKS
+from pytest_ablate.study.gates import Gate, GuardingGate, OwnGate
+from pytest_ablate.study.plan import INCUMBENT, LOOKS, NO_BASELINE
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.capabilities import Guard, guard_capabilities
 from pytest_ablate.verdict.comparison import Companion, Comparison, Slice
 from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.estimate import Contrast, Estimate, adjusted, estimate
-from pytest_ablate.verdict.gates import Evidence
+from pytest_ablate.verdict.evidence import Evidence
 from pytest_ablate.verdict.measure import Measure
 from pytest_ablate.verdict.metrics import Catalogue
 from pytest_ablate.verdict.power import estimate_power
+from pytest_ablate.verdict.trial_index import NONE
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -39,7 +41,7 @@ def require_on_both_sides(estimate: Estimate, gate: Gate, new: Bools) -> None:
     has = [~np.isnan(measure.values[arm.index]) for arm in arms]
     lacks = [(arm.index >= 0) & ~own for arm, own in zip(arms, has, strict=True)]
     # A bound is on the candidate's own value, whatever the baseline has.
-    for side in (1,) if isinstance(gate, BoundGate) else (1, 0):
+    for side in (1,) if isinstance(gate, OwnGate) else (1, 0):
         if estimate.paired:
             gaps = (lacks[side] & has[1 - side]).any(axis=1)
         else:
@@ -70,6 +72,8 @@ class Comparer:
         self.alpha = look_alpha(stopped_at or LOOKS) if self.plan.early_stop or stopped_at else ALPHA
         self.incomplete: tuple[str, ...] = ()
         self._estimates: dict[str, dict[Pair, tuple[Estimate, float]]] = {}
+        self._levels: dict[str, float] = {}
+        self._seeds_run: dict[Pair, dict[str, dict[str, int]]] = {}
         self._guards: dict[tuple[Pair, str, GuardingGate | None], Guard] = {}
         self._slices: dict[tuple[str, str], dict[Pair, tuple[Slice, ...]]] = {}
 
@@ -83,9 +87,8 @@ class Comparer:
             found = dict(
                 zip(pairs, estimate(self.catalogue[metric], [*map(self.contrast, pairs)]), strict=True)
             )
-            family = dict(
-                zip(self.candidates, adjusted([found[each] for each in self.candidates]), strict=True)
-            )
+            p_values, self._levels[metric] = adjusted([found[each] for each in self.candidates], self.alpha)
+            family = dict(zip(self.candidates, p_values, strict=True))
             self._estimates[metric] = {
                 each: (found[each], family.get(each) or found[each].p()) for each in pairs
             }
@@ -99,7 +102,37 @@ class Comparer:
         if isinstance(gate, GuardingGate):
             self._require_scale(found.measure, gate)
             guard = self._guard(pair, metric, gate)
-        return Evidence(gate, found, guard, p_adjusted, self.alpha, len(self.candidates))
+        return Evidence(
+            gate,
+            found,
+            guard,
+            p_adjusted,
+            self.alpha,
+            self._levels[metric],
+            rivals=len(self.candidates),
+            whole_seeds=min((min(own.values()) for own in self.seeds_run(pair).values()), default=0),
+            over_seeds=functools.partial(self._over_seeds, found),
+        )
+
+    def seeds_run(self, pair: Pair) -> dict[str, dict[str, int]]:
+        """For each capability, how many seeds each strategy of the pair has been given there, if any."""
+        if pair not in self._seeds_run:
+            depths = {name: self.completeness.depth(name) for name in pair if name in self.plan.strategies}
+            found = {
+                capability: {name: int(depth[code]) for name, depth in depths.items() if depth[code]}
+                for code, capability in enumerate(self.completeness.trial_index.capabilities)
+            }
+            self._seeds_run[pair] = {capability: own for capability, own in found.items() if own}
+        return self._seeds_run[pair]
+
+    def _over_seeds(self, planned: Estimate, seeds: int) -> Estimate:
+        if seeds == len(self.plan.seeds):
+            return planned
+        contrast = [
+            (arm if arm.name == INCUMBENT else replace(arm, seeds=self.completeness.seeds[:seeds]), k)
+            for arm, k in planned.contrast
+        ]
+        return estimate(planned.measure, [contrast], planned.cases)[0]
 
     def bare(self, pair: Pair, metric: str) -> Comparison:
         """What is known of a comparison before any metric is."""
@@ -116,10 +149,12 @@ class Comparer:
         )
 
     def comparison(self, pair: Pair, metric: str, *, brief: bool = False) -> Comparison:
-        """A `brief` one leaves out what describes single cases, and capabilities that no gate guards."""
+        """A `brief` one describes single cases and capabilities only where a gate judges them."""
         found, p_adjusted = self.estimate(pair, metric)
         measure, arms = found.measure, [arm for arm, _ in found.contrast]
         either = (measure.cases(arms[0]) | measure.cases(arms[1])) & ~self.completeness.new
+        if self.plan.races or pair[0] == NO_BASELINE:  # one side did not run some cases, and lacks nothing
+            either &= np.logical_and.reduce([(arm.planned != NONE).any(axis=1) for arm in arms])
         comparison = replace(
             self.bare(pair, metric),
             direction=measure.spec.direction,
@@ -136,7 +171,7 @@ class Comparer:
         capabilities = self._guard(pair, metric, gate).capabilities if gate or not brief else ()
         low, high = details.as_measured(found, self.alpha)
         ratio, ratio_low, ratio_high = found.ratio(self.alpha)
-        seed_gains = found.seed_gains()
+        whole = [arm.whole_seeds(found.cases) for arm in arms]
         comparison = replace(
             comparison,
             cases=len(found.gains),
@@ -155,14 +190,19 @@ class Comparer:
             ratio=ratio,
             ratio_low=ratio_low,
             ratio_high=ratio_high,
-            baseline_seeds=tuple(found.by_seed[0].tolist()),
-            candidate_seeds=tuple(found.by_seed[1].tolist()),
-            seed_spread=details.spread(seed_gains[-1]),
+            baseline_seeds=tuple(found.by_seed[0][whole[0]].tolist()),
+            candidate_seeds=tuple(found.by_seed[1][whole[1]].tolist()),
+            seed_spread=details.spread(found.seed_gains()[-1][whole[1]]),
             widened=found.shift is not None,
             aside=_aside(found),
         )
         if brief:
-            return comparison
+            is_gated = any(self.plan.metric_of(each) == metric for each in gates)
+            return (
+                replace(comparison, worst=details.worst_cases(found, capabilities))
+                if is_gated
+                else comparison
+            )
         trial_index = self.completeness.trial_index
         is_labelled = (
             trial_index.has("gold") and trial_index.has("pred") and not self.catalogue.labels.are_lists

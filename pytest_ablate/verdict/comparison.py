@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
     from pytest_ablate.stats.power import PowerEstimate
 
-Verdict = Literal["incomplete", "fail", "inconclusive", "pass"]
+Verdict = Literal["incomplete", "fail", "inconclusive", "pass", "eliminated"]
+"""From the worst. A candidate that `best()` eliminated makes no study red."""
+GREEN = (None, "pass", "eliminated")
 
 
 class Record:
@@ -116,7 +118,7 @@ class Comparison:
 
     Attributes:
         study: The study's name.
-        baseline: The baseline's name.
+        baseline: The baseline's name. It is empty in a study of one strategy that needs none.
         candidate: The other strategy's name.
         metric: The metric's name.
         cases: How many cases were paired.
@@ -128,7 +130,7 @@ class Comparison:
         high: Its upper end.
         p: The p-value of a gain, in whichever way is better.
         p_adjusted: The same, corrected for the number of candidates.
-        wins: The cases on which the candidate did better.
+        wins: The cases on which the candidate did better, on as many seeds for each side.
         losses: Those on which it did worse.
         trials: How many trials were compared.
         errors: How many ended in an error.
@@ -152,6 +154,7 @@ class Comparison:
         aside: A second estimate that is shown beside the delta.
         slices: The comparison on each value of the fields in `slices=`.
         worst: The cases that lost most, those of breached capabilities first.
+        failing: The cases that did most to keep a gate from passing, with their values on that gate's metric.
         confusion: Counts of gold labels against predictions, where the trials have both.
         source: Computes `by`, `per_case` and other metrics on demand.
     """
@@ -193,6 +196,7 @@ class Comparison:
     aside: Companion | None = None
     slices: tuple[Slice, ...] = ()
     worst: tuple[WorstCase, ...] = ()
+    failing: tuple[WorstCase, ...] = ()
     confusion: Confusion | None = None
     source: Source | None = field(default=None, compare=False)
 

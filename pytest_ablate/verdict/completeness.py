@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from pytest_ablate.stats.resample import Bools, Ints, effective_groups
 from pytest_ablate.store.record import METRIC
 from pytest_ablate.store.redact import redact
 from pytest_ablate.study.metrics import SCORE
-from pytest_ablate.study.plan import INCUMBENT, LOOKS
+from pytest_ablate.study.plan import INCUMBENT, NO_BASELINE
 from pytest_ablate.study.schedule import Schedule
 from pytest_ablate.text import clip, count, some
 from pytest_ablate.verdict.result import Counts
@@ -42,9 +43,10 @@ class Completeness:
         self.index = np.stack([trial_index.lay_out(name, self.seeds) for name in plan.strategies])
         self.status = trial_index.status[self.index]
         whole = self._owed_by_plan() if coverage == "plan" else self._owed_by_table()
-        self.reached: Bools = trial_index.look <= (trial_index.state.stopped_at or LOOKS)
+        self.reached: Bools = trial_index.look <= trial_index.last_look
         self.owed: Bools = whole & self.reached[:, None]
-        self.saved = int(np.count_nonzero(whole & ~self.owed & (self.index == NONE)))
+        spared = self._owed_in_full() if plan.races else whole
+        self.saved = int(np.count_nonzero(spared & ~self.owed & (self.index == NONE)))
 
         owing = np.logical_or.reduce(self.owed)
         self._skipped: Bools = owing & (self._is(Status.skipped) == self.owed).all(axis=0)
@@ -60,11 +62,11 @@ class Completeness:
         self._on_record: Bools = np.zeros(len(trial_index), np.bool_)
         if INCUMBENT not in self.arms and any(INCUMBENT in pair for pair in plan.pairs):
             self._add_incumbent()
-        self._baselines = {name: self._with_ties(self.arms[name]) for name in dict(plan.pairs)}
+        self._baselines = {name: self._as_baseline(name) for name in dict(plan.pairs)}
 
     def baseline(self, name: str) -> Arm:
         """A strategy as others are compared with it. In a pairwise task it stands at a tie."""
-        return self._baselines.get(name, self.arms[name])
+        return self._baselines.get(name) or self.arms[name]
 
     def depth(self, name: str) -> Ints:
         """For each capability, how many seeds this strategy has been given."""
@@ -79,7 +81,14 @@ class Completeness:
         """The trials of these strategies that take part, and their errors."""
         rows = [row for row, name in enumerate(self.trial_index.plan.strategies) if name in names]
         errors = self.owed[rows] & np.isin(self.status[rows], (Status.error, Status.zeroed, Status.excluded))
-        return sum(int(np.count_nonzero(self.arms[name].index >= 0)) for name in names), int(errors.sum())
+        arms = (arm for name, arm in self.arms.items() if name in names)
+        return sum(int(np.count_nonzero(arm.index >= 0)) for arm in arms), int(errors.sum())
+
+    @property
+    def has_run(self) -> bool:
+        """Whether every trial that is owed so far ended without an error, and nothing cut the study short."""
+        state, unfinished = self.trial_index.state, self._is(Status.missing) | self._is(Status.error)
+        return not (state.faults or state.unapplied or unfinished.any())
 
     def faults(self) -> list[str]:
         """Why the study was not really run, the likeliest cause first."""
@@ -158,6 +167,12 @@ class Completeness:
             owed |= schedule.owed(batch)[:, :, None] & np.isin(self.seeds, batch.seeds)
         return owed
 
+    def _owed_in_full(self) -> Bools:
+        """As if no candidate had dropped out of the race."""
+        schedule = Schedule(replace(self.trial_index.plan, races=False), self.trial_index)
+        owed: Bools = schedule.owed(schedule.planned)[:, :, None] & np.isin(self.seeds, schedule.plan.seeds)
+        return owed
+
     def _owed_by_table(self) -> Bools:
         """With no plan, a strategy owes the cases that others have, and their repeats on its own seeds."""
         there = self.index != NONE
@@ -185,7 +200,10 @@ class Completeness:
         self.new = self.kept & ~self._on_record
         self.arms[INCUMBENT] = Arm(INCUMBENT, np.where(scored & self.kept[:, None], index, NONE), seeds)
 
-    def _with_ties(self, arm: Arm) -> Arm:
+    def _as_baseline(self, name: str) -> Arm:
+        if name == NO_BASELINE:
+            return Arm(name, np.full((len(self.trial_index), 1), NONE), (0,))
+        arm = self.arms[name]
         if not self.trial_index.pairwise.any():
             return arm
         return Arm(
@@ -265,7 +283,7 @@ class Completeness:
                 f"over half of the {planned:,} cases were skipped or excluded: {self._cases(left_out)}. "
                 "Mend the cause, or take those cases out of the task."
             )
-        for extra in trial_index.rounds:
+        for extra in (batch for batch in trial_index.rounds if batch.purpose == "top-up"):
             used = np.logical_or.reduce(self.used[:, :, np.isin(self.seeds, extra.seeds)], axis=(0, 2))
             repeated = {trial_index.capabilities[code] for code in np.unique(trial_index.capability[used])}
             if not self._is(Status.missing).any() and (
@@ -312,7 +330,7 @@ def signs_of_breakage(completeness: Completeness) -> list[str]:
 
 
 def _trials(completeness: Completeness, strategy: str) -> Ints:
-    index = completeness.arms[strategy].planned[~completeness.trial_index.pairwise]
+    index = completeness.baseline(strategy).planned[~completeness.trial_index.pairwise]
     trials: Ints = index[index != NONE]
     return trials
 

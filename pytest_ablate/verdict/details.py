@@ -47,14 +47,19 @@ def per_case(found: Estimate | None) -> pa.Table:
 
 
 def worst_cases(found: Estimate, capabilities: Sequence[Capability]) -> tuple[WorstCase, ...]:
-    measure, trial_index = found.measure, found.measure.trial_index
+    trial_index = found.measure.trial_index
     breached = {capability.name for capability in capabilities if capability.breach}
     cases, gains = np.flatnonzero(found.cases)[found.gains < 0], found.gains[found.gains < 0]
     spared = np.array([name not in breached for name in trial_index.capabilities])[
         trial_index.capability[cases]
     ]
-    worst = []
-    for case in cases[np.lexsort((gains, spared))[:WORST_CASES]]:
+    return named_cases(found, cases[np.lexsort((gains, spared))])
+
+
+def named_cases(found: Estimate, cases: Ints) -> tuple[WorstCase, ...]:
+    """The first of these cases, each with both strategies' values."""
+    measure, trial_index, worst = found.measure, found.measure.trial_index, []
+    for case in cases[:WORST_CASES]:
         before, after = (float(measure.by_case(arm)[case]) for arm, _ in found.contrast)
         names = (
             trial_index.case_id(case),

@@ -44,7 +44,7 @@ def effects(comparer: Comparer, answers: Answers) -> tuple[Effect, ...]:
     plan, completeness = comparer.plan, comparer.completeness
     assert plan.ablation
     terms = list(
-        _components(plan.ablation) if plan.ablation.kind == "leave-one-out" else _trial_index(plan.ablation)
+        _components(plan.ablation) if plan.ablation.kind == "leave-one-out" else _grid_terms(plan.ablation)
     )
     contrasts = [[(completeness.baseline(arm), k) for arm, k in term.coefficients.items()] for term in terms]
     touched = _touched(comparer)
@@ -82,7 +82,7 @@ def _components(ablation: Ablation) -> Iterator[_Term]:
             yield _Term(name, "component", {arm: -1.0, full: 1.0}, name, ((arm, full),))
 
 
-def _trial_index(ablation: Ablation) -> Iterator[_Term]:
+def _grid_terms(ablation: Ablation) -> Iterator[_Term]:
     """Each level is set against the first of its axis, averaged over all the other axes."""
     arms = ablation.arms
     first = next(iter(arms.values()))
@@ -147,7 +147,10 @@ def _finding(
         )
     changed = wins + losses
     cancel = changed >= max(FEWEST_GROUPS, CHURN * len(each.gains)) and min(wins, losses) >= changed / 3
-    if cancel and (seed_noise(each) or 0.0) < MOSTLY_NOISE:
+    noise = 0.0 if measure.trial_index.plan.max_seeds == 1 else seed_noise(each)
+    if cancel and noise is None:
+        return "not established", f"{record}. A second seed would tell whether that is churn or noise"
+    if cancel and noise is not None and noise < MOSTLY_NOISE:
         return "churns", f"{record}, which cancel out"
     low, high = details.as_measured(each, level)
     if not np.isfinite([low, high]).all():

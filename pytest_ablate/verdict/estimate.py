@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pytest_ablate.stats import resample
 from pytest_ablate.stats.resample import EPSILON, FEWEST_GROUPS, Bools, Floats, Ints, divide, row_means
+from pytest_ablate.stats.several import SmallestP
 from pytest_ablate.verdict.measure import Measure
 from pytest_ablate.verdict.trial_index import Arm
 
@@ -54,11 +56,26 @@ class Estimate:
 
     @property
     def wins(self) -> int:
-        return int(np.count_nonzero(self.gains > 0))
+        return int(np.count_nonzero(self._like_for_like > EPSILON))
 
     @property
     def losses(self) -> int:
-        return int(np.count_nonzero(self.gains < 0))
+        return int(np.count_nonzero(self._like_for_like < -EPSILON))
+
+    @cached_property
+    def _like_for_like(self) -> Floats:
+        """Each case's gain on as many seeds for each strategy. One seed usually beats the mean of many."""
+        if self.paired:
+            return self.gains
+        tables = [self.measure.values[arm.planned[self.cases]] for arm, _ in self.contrast]
+        counts = [np.cumsum(~np.isnan(table), axis=1) for table in tables]
+        fewest = np.min([count[:, -1:] for count in counts], axis=0)
+        terms = [
+            k * self.measure.pool(np.where(count <= fewest, table, np.nan))
+            for (_, k), table, count in zip(self.contrast, tables, counts, strict=True)
+        ]
+        gains: Floats = self.measure.sign * np.sum(terms, axis=0)
+        return gains
 
     @property
     def identical(self) -> bool:
@@ -126,6 +143,13 @@ class Estimate:
         terms = [k * self.measure.values[arm.planned[self.cases]] for arm, k in self.contrast]
         return [resample.filled(table) for table in ([np.sum(terms, axis=0)] if self.paired else terms)]
 
+    def spread_between_seeds(self) -> resample.SeedEffect | None:
+        """The standard error of the gain, from how it varies from seed to seed. One seed shows none."""
+        if self.measure.build:
+            return resample.shift([own[~np.isnan(own)] for own in self.seed_gains()])
+        weights = self.measure.weights(self.cases)
+        return resample.shift([row_means(table.T * weights) / weights.mean() for table in self.seed_tables()])
+
     def _end(self, ends: list[float], gain: float, alpha: float) -> float:
         if not ends or not math.isfinite(gain):
             return -math.inf
@@ -166,18 +190,23 @@ def estimate(measure: Measure, contrasts: Sequence[Contrast], within: Bools | No
     return [_with_seeds(each) if each.groups else bare for each, bare in zip(drawn, found, strict=True)]
 
 
-def adjusted(family: Sequence[Estimate]) -> list[float]:
-    """Each one's p-value for a gain, allowing for the others: max-t, or Bonferroni where no sums exist."""
+def adjusted(family: Sequence[Estimate], alpha: float) -> tuple[list[float], float]:
+    """Each one's p-value for a gain, allowing for the others; and the level at which each alone is tested.
+
+    Where a metric has no sums to flip, the correction is Bonferroni's.
+    """
     alone = [each.p() for each in family]
-    tested = [each for each in family if each.flipped is not None]
-    if not tested:
-        return [min(1.0, p * len(family)) for p in alone]
-    together = resample.max_t(
-        np.stack([each.sums for each in tested]),
-        np.stack([each.flipped for each in tested if each.flipped is not None]),
-    )
-    joint = dict(zip(tested, together.tolist(), strict=True))
-    return [max(p, joint.get(each, 1.0)) for each, p in zip(family, alone, strict=True)]
+    flipped = [each.flipped for each in family if each.flipped is not None]
+    if len(family) < 2 or not flipped:
+        # The percentile method's own p-value is not enough: a gain needs the sign-flip test too.
+        tested = [max([p, *map(resample.p_value, flipped)]) for p in alone]
+        return [min(1.0, p * len(family)) for p in tested], alpha / max(1, len(family))
+    smallest = SmallestP(flipped)
+    tested = [
+        1.0 if each.flipped is None else max(p, resample.p_value(each.flipped))
+        for each, p in zip(family, alone, strict=True)
+    ]
+    return list(map(smallest.adjust, tested)), smallest.level(alpha)
 
 
 def _observed(measure: Measure, contrast: Contrast, cases: Bools, group: Ints, groups: int) -> Estimate:
@@ -278,12 +307,6 @@ def _with_seeds(each: Estimate) -> Estimate:
         return replace(each, shift=resample.SeedEffect(math.inf, 1))
     if all(len(own) < 2 for own in by_seed):
         return each
-    tables = each.seed_tables()
-    if not rebuilt and not any(map(resample.shifts_runs, tables)):
+    if not rebuilt and not any(map(resample.shifts_runs, each.seed_tables())):
         return each
-    if measure.build:
-        return replace(each, shift=resample.shift([own[~np.isnan(own)] for own in each.seed_gains()]))
-    weights = measure.weights(each.cases)
-    return replace(
-        each, shift=resample.shift([row_means(table.T * weights) / weights.mean() for table in tables])
-    )
+    return replace(each, shift=each.spread_between_seeds())

@@ -3,89 +3,57 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.stats.resample import EPSILON, FEWEST_GROUPS
+from pytest_ablate.stats.guard import CLEARANCE
+from pytest_ablate.stats.resample import EPSILON
 from pytest_ablate.study.gates import (
     AtLeast,
     AtMost,
-    Gate,
+    BestOf,
+    GainGate,
     GateV2,
     GuardingGate,
     LiteralV2,
+    MustPass,
     NoRegression,
     NoWorseThan,
 )
 from pytest_ablate.text import count, some
-from pytest_ablate.verdict.capabilities import Guard
-from pytest_ablate.verdict.comparison import Capability, Verdict
-from pytest_ablate.verdict.estimate import Estimate
-from pytest_ablate.verdict.figures import Unit, unit_of
+from pytest_ablate.verdict import details, own_gates
+from pytest_ablate.verdict.capabilities import looks_of
+from pytest_ablate.verdict.comparison import Capability
+from pytest_ablate.verdict.evidence import Doubt, Evidence, GateOutcome
+from pytest_ablate.verdict.figures import unit_of
+from pytest_ablate.verdict.gain import find_gain, on_cases
 from pytest_ablate.verdict.power import what_would_settle
 
 LOSS_ALPHA = 0.01
 """The level of `no_regression`'s test of an overall loss. Its capabilities have the other 0.04."""
-
-
-@dataclass(frozen=True)
-class GateOutcome:
-    """One gate's verdict, its reasons, and the capabilities that need more seeds."""
-
-    verdict: Verdict
-    reasons: tuple[str, ...] = ()
-    doubted: tuple[Capability, ...] = ()
-    """The capabilities on which more seeds could change the verdict."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """One candidate against its baseline, on the gate's metric."""
-
-    gate: Gate
-    estimate: Estimate
-    guard: Guard
-    p_adjusted: float
-    alpha: float
-    """One-sided. It is smaller in a study that may stop early."""
-    rivals: int
-    """The candidates that share the correction, this one included."""
-
-    @property
-    def unit(self) -> Unit:
-        measure = self.estimate.measure
-        return unit_of(measure.trial_index.plan, measure.spec, *self.estimate.values)
-
-    @property
-    def subject(self) -> str:
-        name = self.estimate.measure.name
-        return "the score" if name == "mean" else name
-
-    def change(self, gain: float) -> str:
-        return self.unit.delta(self.estimate.measure.sign * gain)
-
-    def size(self, gain: float) -> str:
-        return self.unit.size(gain)
-
-    def interval(self) -> str:
-        sign = self.estimate.measure.sign
-        return self.unit.interval(*sorted(sign * end for end in self.estimate.interval(self.alpha)))
+_CONFIRMED = 3.0
+"""Standard errors below 0 at which a drop of the whole suite is confirmed, at any look."""
 
 
 def apply(evidence: Evidence) -> GateOutcome:
     gate = evidence.gate
     if isinstance(gate, AtMost | AtLeast):
-        return _bound(evidence, gate)
+        return own_gates.bound(evidence, gate)
+    if isinstance(gate, MustPass):
+        return own_gates.must_pass(evidence, gate)
     _require_comparison(evidence)
     match gate:
-        case GateV2():
-            return _v2(evidence, gate)
+        case GateV2() | BestOf():
+            outcome = _v2(evidence, gate)
         case LiteralV2():
-            return _literal(evidence, gate)
+            outcome = _literal(evidence, gate)
         case NoRegression():
-            return _no_regression(evidence, gate)
+            outcome = _no_regression(evidence, gate)
         case NoWorseThan():
-            return _no_worse(evidence, gate)
+            outcome = _no_worse(evidence, gate)
+    if outcome.verdict == "pass":
+        return outcome
+    return replace(outcome, cases=details.worst_cases(evidence.estimate, evidence.guard.capabilities))
 
 
 def _require_comparison(evidence: Evidence) -> None:
@@ -103,40 +71,43 @@ def _require_comparison(evidence: Evidence) -> None:
         )
 
 
-def is_real_gain(evidence: Evidence) -> bool:
-    estimate = evidence.estimate
-    # Max-t knows nothing of seeds that shift whole runs, so their widening is corrected by Bonferroni.
-    level = evidence.alpha / (evidence.rivals if estimate.shift else 1)
-    return (
-        estimate.differing >= FEWEST_GROUPS
-        and evidence.p_adjusted <= evidence.alpha
-        and estimate.lower(level) > 0
-    )
-
-
-def _v2(evidence: Evidence, gate: GateV2) -> GateOutcome:
+def _v2(evidence: Evidence, gate: GainGate) -> GateOutcome:
     estimate, guard = evidence.estimate, evidence.guard
-    stopped_at = estimate.measure.trial_index.state.stopped_at
     failures = _confirmed(evidence, gate)
     if estimate.upper(evidence.alpha) < 0:
         failures.append(_loss(evidence))
-    elif estimate.gain <= 0 and (guard.exact or (estimate.identical and not stopped_at)):
+    elif estimate.gain <= 0 and (guard.exact or (estimate.identical and not evidence.stopped_at)):
         failures.append(_rule_one(evidence))
     if failures:
         return GateOutcome("fail", (*failures, *_unconfirmed(evidence, gate)))
-    unresolved, real = guard.having("unresolved"), is_real_gain(evidence)
-    if real and not unresolved and not guard.unseen:
-        return GateOutcome("pass")
+    unresolved, gain = guard.having("unresolved"), find_gain(evidence)
+    is_guarded = not unresolved and not guard.unseen
+    if gain.is_real and is_guarded:
+        return GateOutcome("pass", gain.reasons)
     reasons = [
-        *([] if real else _not_established(evidence)),
+        *(() if gain.is_real else gain.reasons),
         *_unconfirmed(evidence, gate),
         *_uncleared(evidence, gate),
     ]
-    if real and guard.unseen:
+    if gain.is_real and guard.unseen:
         reasons.append(f"the study stopped before enough cases of {some(guard.unseen)} had run")
-    # Without a real gain it cannot pass, but a breach can still make it fail.
-    doubted = unresolved if real else [c for c in unresolved if c.breach and not stopped_at]
-    return GateOutcome("inconclusive", tuple(reasons), tuple(doubted))
+    breaches = [capability for capability in unresolved if capability.breach]
+    if gain.doubt and not breaches:
+        return GateOutcome("inconclusive", tuple(reasons), (gain.doubt,), awaits_seeds=is_guarded)
+    if gain.doubt:  # a breach costs less to settle than the whole suite does
+        unresolved = breaches
+    elif not gain.is_real:  # it cannot pass, but a breach can still make it fail
+        unresolved = [] if evidence.stopped_at else [c for c in _likely_dropped(evidence) if c.breach]
+    return GateOutcome("inconclusive", tuple(reasons), (_doubt(evidence, gate, unresolved),))
+
+
+def _likely_dropped(evidence: Evidence) -> list[Capability]:
+    return [c for c in evidence.guard.having("unresolved") if c.name not in evidence.guard.likely_unchanged]
+
+
+def _doubt(evidence: Evidence, gate: GuardingGate, capabilities: list[Capability]) -> Doubt:
+    looks = looks_of(gate, len(evidence.plan.seeds), evidence.plan.max_seeds)
+    return Doubt(tuple(capability.name for capability in capabilities), looks)
 
 
 def _literal(evidence: Evidence, gate: LiteralV2) -> GateOutcome:
@@ -145,13 +116,38 @@ def _literal(evidence: Evidence, gate: LiteralV2) -> GateOutcome:
 
 
 def _no_regression(evidence: Evidence, gate: NoRegression) -> GateOutcome:
+    guard, suite = evidence.guard, evidence.guard.suite
+    assert suite
     failures = _confirmed(evidence, gate)
+    is_beyond_noise = guard.exact or (suite.is_repeated and suite.gain <= -_CONFIRMED * suite.error)
     if evidence.estimate.upper(LOSS_ALPHA) < 0:
         failures.append(_loss(evidence))
+    elif not failures and suite.gain < -gate.max_drop - EPSILON and is_beyond_noise:
+        drop = f"{evidence.subject} is worse: {evidence.change(suite.gain * suite.span)}"
+        failures.append(
+            f"{drop}, and max_drop allows {evidence.size(gate.max_drop * suite.span)}{_one_seed(evidence)}"
+        )
     if failures:
         return GateOutcome("fail", (*failures, *_unconfirmed(evidence, gate)))
-    reasons = (_cannot_rule_out(evidence, _lowest(evidence)), *_unconfirmed(evidence, gate))
-    return GateOutcome("pass", reasons, tuple(evidence.guard.having("unresolved")))
+    doubt = _doubt(evidence, gate, _likely_dropped(evidence))
+    if guard.exact or suite.gain - CLEARANCE * suite.error > -gate.max_drop:
+        reasons = (_cannot_rule_out(evidence, _lowest(evidence)), *_unconfirmed(evidence, gate))
+        return GateOutcome("pass", reasons, (doubt,))
+    reasons = (*_suite_not_cleared(evidence, gate), *_unconfirmed(evidence, gate))
+    return GateOutcome("inconclusive", reasons, (doubt, evidence.everywhere(doubt.looks)))
+
+
+def _suite_not_cleared(evidence: Evidence, gate: NoRegression) -> tuple[str, str]:
+    suite = evidence.guard.suite
+    assert suite
+    why = (
+        f"an overall drop of {evidence.size(gate.max_drop * suite.span)} in {evidence.subject} is not ruled "
+        f"out: it moved by {evidence.change(suite.gain * suite.span)} over {suite.trials:,} paired trials"
+    )
+    if (room := suite.gain + gate.max_drop) <= EPSILON or math.isinf(suite.error):
+        return why, "more evidence is unlikely to turn this into a pass"
+    trials = math.ceil(suite.trials * (CLEARANCE * suite.error / room) ** 2) + 1
+    return why, f"to settle this one takes about {trials:,} paired trials: add cases or seeds"
 
 
 def _no_worse(evidence: Evidence, gate: NoWorseThan) -> GateOutcome:
@@ -171,23 +167,12 @@ def _no_worse(evidence: Evidence, gate: NoWorseThan) -> GateOutcome:
     return GateOutcome("inconclusive", (doubt, advice))
 
 
-def _bound(evidence: Evidence, gate: AtMost | AtLeast) -> GateOutcome:
-    measure, candidate = evidence.estimate.measure, evidence.estimate.contrast[-1][0]
-    value, bound = measure.value(candidate), gate.bound
-    if math.isnan(value):
-        raise InputError(f"{gate} cannot be judged: {candidate.name} has no value of {evidence.subject}")
-    excess = value - bound if isinstance(gate, AtMost) else bound - value
-    if excess <= EPSILON * min(1.0, abs(bound) or 1.0):
-        return GateOutcome("pass")
-    return GateOutcome(
-        "fail", (f"{evidence.subject} is {value:.6g}, and must be {gate.kind.replace('-', ' ')} {bound:g}",)
-    )
-
-
 def _lowest(evidence: Evidence) -> float:
     """The worst that the evidence allows. Short of a real gain, that includes losses too rare to be seen."""
     estimate = evidence.estimate
-    return estimate.lower(evidence.alpha) if is_real_gain(evidence) else estimate.cautious(evidence.alpha)
+    if estimate.lower(evidence.alpha) > 0 and on_cases(evidence).is_real:
+        return estimate.lower(evidence.alpha)
+    return estimate.cautious(evidence.alpha)
 
 
 def _cannot_rule_out(evidence: Evidence, lowest: float) -> str:
@@ -209,29 +194,6 @@ def _rule_one(evidence: Evidence) -> str:
         return f"no difference seen in {evidence.subject}, and rule 1 needs a gain"
     before, after = map(evidence.unit.value, evidence.estimate.values)
     return f"{evidence.subject} went from {before} to {after}, and rule 1 needs a gain{_one_seed(evidence)}"
-
-
-def _not_established(evidence: Evidence) -> list[str]:
-    estimate, change = evidence.estimate, evidence.change(evidence.estimate.gain)
-    if estimate.gain <= 0:
-        why = f"no gain was seen: {change} ({evidence.interval()})"
-    elif estimate.differing < FEWEST_GROUPS:
-        why = (
-            f"{count(estimate.differing, 'group')} changed, and it takes {FEWEST_GROUPS} to show a real gain"
-        )
-    elif estimate.lower(evidence.alpha) <= 0:
-        widened = ", as seeds shift whole runs" if bool(estimate.shift) else ""
-        why = (
-            f"the gain of {change} could be chance: its interval ({evidence.interval()}) includes 0{widened}"
-        )
-    elif evidence.p_adjusted <= evidence.alpha:
-        why = f"the gain of {change} could be a lucky set of seeds, among {evidence.rivals} candidates"
-    else:
-        among = f" among {evidence.rivals} candidates" if evidence.rivals > 1 else ""
-        why = f"the gain of {change} could be chance{among}: adjusted p = {evidence.p_adjusted:.3g}"
-    if estimate.measure.trial_index.state.stopped_at:
-        return [why, "the study stopped early: the other cases had next to no chance of showing a gain"]
-    return [why, what_would_settle(estimate, estimate.gain, evidence.unit, evidence.alpha / evidence.rivals)]
 
 
 def _confirmed(evidence: Evidence, gate: GuardingGate) -> list[str]:

@@ -3,95 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.stats.guard import seed_looks
-from pytest_ablate.stats.sequential import is_futile
+from pytest_ablate.stats.resample import z_score
+from pytest_ablate.stats.sequential import FEWEST_TO_RACE, is_futile
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.gates import GateV2, GuardingGate
 from pytest_ablate.study.metrics import MetricSpec, require_direction
-from pytest_ablate.study.plan import INCUMBENT, LOOKS, Batch, StudyPlan
+from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.comparer import Comparer, Pair
-from pytest_ablate.verdict.comparison import Comparison, Verdict
+from pytest_ablate.verdict.comparison import Comparison
 from pytest_ablate.verdict.completeness import Completeness, signs_of_breakage
 from pytest_ablate.verdict.effects import effects
+from pytest_ablate.verdict.evidence import Evidence, GateOutcome
 from pytest_ablate.verdict.flags import Answers, flags
-from pytest_ablate.verdict.gates import Evidence, GateOutcome, apply
-from pytest_ablate.verdict.result import Counts, StrategyResult, StudyResult
-from pytest_ablate.verdict.trial_index import Coverage, TrialIndex
-
-# From each gate's outcome to a candidate's verdict, and to the seeds that could still change it.
-
-Needs = dict[tuple[str, str], tuple[int, int]]
-"""For a capability and a strategy: the seeds that it has, and the seeds that its next look takes."""
-
-
-def decide(comparer: Comparer) -> tuple[dict[Pair, GateOutcome], Batch | None]:
-    """The outcome of each gated pair, and the next round. No pair passes while it waits for one."""
-    outcomes: dict[Pair, GateOutcome] = {}
-    needs: Needs = {}
-    for pair in comparer.candidates if comparer.plan.gates else ():
-        outcome = _all_of([apply(comparer.evidence(pair, gate)) for gate in comparer.plan.gates])
-        own = _needs(comparer, pair, outcome)
-        if own and outcome.verdict == "pass":
-            waiting = f"more seeds of {some(sorted({name for name, _ in own}))} have yet to run"
-            outcome = replace(outcome, verdict="inconclusive", reasons=(waiting, *outcome.reasons))
-        outcomes[pair] = outcome
-        needs |= own
-    return outcomes, _next_round(comparer, needs)
-
-
-def _all_of(outcomes: list[GateOutcome]) -> GateOutcome:
-    ordered = sorted(outcomes, key=lambda outcome: get_args(Verdict).index(outcome.verdict))
-    reasons = tuple(dict.fromkeys(reason for outcome in ordered for reason in outcome.reasons))
-    doubted = () if ordered[0].verdict == "fail" else tuple(c for outcome in ordered for c in outcome.doubted)
-    return GateOutcome(ordered[0].verdict, reasons, doubted)
-
-
-def _needs(comparer: Comparer, pair: Pair, outcome: GateOutcome) -> Needs:
-    plan, completeness = comparer.plan, comparer.completeness
-    looks = seed_looks(len(plan.seeds), plan.max_seeds)
-    if not outcome.doubted or len(looks) == 1:
-        return {}
-    depths = {name: completeness.depth(name) for name in pair if name != INCUMBENT}
-    codes = {name: code for code, name in enumerate(completeness.trial_index.capabilities)}
-    needs: Needs = {}
-    for capability in outcome.doubted:
-        has = {name: int(depth[codes[capability.name]]) for name, depth in depths.items()}
-        # The baseline has no trials of its own in a capability that is all pairwise.
-        shared = min(filter(None, has.values()))
-        look = next((seeds for seeds in looks if seeds > shared), 0)
-        needs |= {(capability.name, name): (seeds, look) for name, seeds in has.items() if 0 < seeds < look}
-    return needs
-
-
-def _next_round(comparer: Comparer, needs: Mapping[tuple[str, str], tuple[int, int]]) -> Batch | None:
-    """The earliest look first. All who need a capability run it together, and no trial runs twice."""
-    if not needs:
-        return None
-    has, look = min(needs.values())
-    wanting: dict[str, list[str]] = defaultdict(list)
-    for (capability, strategy), need in sorted(needs.items()):
-        if need == (has, look):
-            wanting[capability].append(strategy)
-    first = next(iter(wanting.values()))
-    return Batch(
-        tuple(name for name in comparer.plan.strategies if name in first),
-        tuple(capability for capability, strategies in wanting.items() if strategies == first),
-        comparer.plan.first_seeds(look)[has:],
-    )
-
-
-# Judge one study of a run.
+from pytest_ablate.verdict.gates import apply
+from pytest_ablate.verdict.race import Race
+from pytest_ablate.verdict.ranking import rank
+from pytest_ablate.verdict.result import Counts, Rank, Standings, StrategyResult, StudyResult
+from pytest_ablate.verdict.rounds import Decision, decide
+from pytest_ablate.verdict.trial_index import NONE, Coverage, TrialIndex
 
 FEW_GROUPS = 50
 
@@ -110,23 +49,27 @@ def judge(
     incomplete = completeness.faults()
     if not incomplete and (plan.is_gated or promoting):
         incomplete = signs_of_breakage(completeness)
-    outcomes: dict[Pair, GateOutcome] = {}
-    top_up: Batch | None = None
+    decision = Decision({})
+    race = Race(comparer, plan.best_gate) if plan.best_gate else None
     if not incomplete:
         try:
             _require_answers(comparer)
-            outcomes, top_up = decide(comparer)
+            decision = race.decide() if race else decide(comparer, comparer.candidates if plan.gates else ())
         except InputError as error:
             if strict:  # a note may say why a table's column was not read
                 raise InputError("\n".join([str(error), *completeness.trial_index.state.notes])) from None
             incomplete.append(str(error))
+    if race and incomplete and race.look < LOOKS and completeness.has_run:
+        # What the first groups lack, such as a second class, the others may have.
+        decision = Decision({}, race.next_look(race.still_in))
     comparer.incomplete = tuple(incomplete)
-    comparisons = tuple(_comparison(comparer, pair, outcomes.get(pair)) for pair in plan.pairs)
+    comparisons = tuple(_comparison(comparer, pair, decision.outcomes.get(pair)) for pair in plan.pairs)
+    standings = _standings(race, decision) if race else None
     counts, answers = completeness.counts(), Answers(completeness)
     return StudyResult(
         plan,
         comparisons,
-        top_up,
+        decision.next_round,
         comparer.incomplete,
         counts,
         strategies=tuple(_strategy(comparer, name) for name in completeness.arms),
@@ -138,7 +81,25 @@ def judge(
             *_notes(comparer, comparisons, counts),
         ),
         metrics=_specs(comparer),
+        ranking=() if incomplete or decision.next_round else _ranking(comparer),
+        race=standings,
     )
+
+
+def _standings(race: Race, decision: Decision) -> Standings:
+    judged = [pair for pair, outcome in decision.outcomes.items() if outcome.verdict != "eliminated"]
+    leader = judged[0] if len(judged) == 1 else None
+    with contextlib.suppress(InputError):
+        leader = leader or race.highest(race.still_in)
+    return Standings(leader and leader[1], tuple(name for _, name in race.still_in), race.look)
+
+
+def _ranking(comparer: Comparer) -> tuple[Rank, ...]:
+    plan = comparer.plan
+    if len(comparer.candidates) > 2:
+        with contextlib.suppress(InputError):  # a study that only logs metrics has nothing to rank by
+            return rank(comparer, plan.metric_of(plan.best_gate) if plan.best_gate else plan.metric)
+    return ()
 
 
 def _specs(comparer: Comparer) -> dict[str, MetricSpec]:
@@ -185,7 +146,9 @@ def _comparison(comparer: Comparer, pair: Pair, outcome: GateOutcome | None) -> 
     if comparer.incomplete:
         outcome = GateOutcome("incomplete", comparer.incomplete)
     comparison = replace(comparison or comparer.bare(pair, plan.metric), metrics=metrics)
-    return replace(comparison, verdict=outcome.verdict, reasons=outcome.reasons) if outcome else comparison
+    if outcome is None:
+        return comparison
+    return replace(comparison, verdict=outcome.verdict, reasons=outcome.reasons, failing=outcome.cases)
 
 
 def _strategy(comparer: Comparer, name: str) -> StrategyResult:
@@ -193,6 +156,7 @@ def _strategy(comparer: Comparer, name: str) -> StrategyResult:
     is_baseline = all(name != other for _, other in plan.pairs)
     arm = completeness.baseline(name) if is_baseline else completeness.arms[name]
     value, by_seed = math.nan, np.full(len(arm.seeds), np.nan)
+    whole = arm.whole_seeds((arm.planned != NONE).any(axis=1))
     with contextlib.suppress(InputError):
         measure = comparer.catalogue[plan.metric]
         value = measure.value(arm)
@@ -210,8 +174,8 @@ def _strategy(comparer: Comparer, name: str) -> StrategyResult:
         if is_baseline
         else "candidate",
         value,
-        dict(zip(arm.seeds, by_seed.tolist(), strict=True)),
-        details.spread(by_seed),
+        dict(itertools.compress(zip(arm.seeds, by_seed.tolist(), strict=True), whole)),
+        details.spread(by_seed[whole]),
         cost,
         latency,
     )
@@ -221,10 +185,13 @@ def _notes(comparer: Comparer, comparisons: Sequence[Comparison], counts: Counts
     plan, stopped_at = comparer.plan, comparer.completeness.trial_index.state.stopped_at
     if comparer.incomplete or not comparisons:
         return
+    if plan.best_gate and not plan.races and counts.groups < FEWEST_TO_RACE and len(comparer.candidates) > 1:
+        yield f"every candidate ran every case, since a race needs {FEWEST_TO_RACE} groups"
     if stopped_at:
         yield f"stopped early at look {stopped_at} of {LOOKS}; the interval is widened for the looks taken"
-    effective = min((c.effective_groups for c in comparisons if c.cases), default=counts.effective_groups)
-    if effective < FEW_GROUPS - 1e-6:
+    judged = (c for c in comparisons if c.cases and c.verdict != "eliminated")
+    effective = min((c.effective_groups for c in judged), default=counts.effective_groups)
+    if effective < FEW_GROUPS - 1e-6 and plan.pairs[0][0] != NO_BASELINE:
         whole = min(round(effective), FEW_GROUPS - 1)
         uneven = f" ({whole} effective)" if whole < counts.groups else ""
         yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS}, intervals are rough"
@@ -270,9 +237,7 @@ def settled(run: Run, plan: StudyPlan, look: int) -> bool:
 
 def _is_settled(evidence: Evidence, look: int) -> bool:
     estimate = evidence.estimate
-    if apply(evidence).verdict == "pass":
+    outcome = apply(evidence)
+    if outcome.verdict == "pass" or outcome.awaits_seeds:
         return True
-    if estimate.flipped is None:
-        return False
-    spread = math.sqrt(np.square(estimate.sums).sum())
-    return is_futile(float(estimate.sums.sum()) / spread if spread else 0.0, look)
+    return estimate.flipped is not None and is_futile(z_score(estimate.sums), look)

@@ -65,6 +65,10 @@ class Measure:
     def sign(self) -> int:
         return -1 if self.lower_is_better else 1
 
+    @property
+    def is_plain_mean(self) -> bool:
+        return self.build is None and self.spec.kind != "pass"
+
     def by_case(self, arm: Arm) -> Floats:
         """Over the planned seeds."""
         if arm not in self._by_case:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pytest_ablate.store.run import GateResult
+from pytest_ablate.study.gates import GainGate, LiteralV2
 from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.study.plan import Batch, StudyPlan
-from pytest_ablate.verdict.comparison import Comparison, Record
+from pytest_ablate.verdict.comparison import GREEN, Comparison, Record
 
 Finding = Literal["helps", "hurts", "not established", "churns", "dormant", "bypassed"]
 
@@ -26,7 +27,7 @@ class Counts(Record):
     """Trials that take part, top-ups included."""
     top_up_trials: int = 0
     saved_trials: int = 0
-    """Planned trials that an early stop made needless."""
+    """Planned trials that an early stop or a race made needless."""
     missing: int = 0
     errors: int = 0
     zeroed: int = 0
@@ -95,6 +96,42 @@ class Flag(Record):
 
 
 @dataclass(frozen=True)
+class Rank(Record):
+    """One strategy's place among all.
+
+    Attributes:
+        strategy: Its name.
+        value: Its own value of the metric.
+        low: The lower end of that value's 95% interval.
+        high: Its upper end.
+        rank_low: The best rank that it could have, from 1. The ranks of all strategies hold together.
+        rank_high: The worst.
+        frontier: Whether no other strategy is both as good and as cheap. None where its cost is unknown.
+        cost: Its mean cost, where that is known.
+        cases: How many cases the value is from.
+    """
+
+    strategy: str
+    value: float
+    low: float
+    high: float
+    rank_low: int
+    rank_high: int
+    frontier: bool | None
+    cost: float | None
+    cases: int
+
+
+@dataclass(frozen=True)
+class Standings(Record):
+    """Where the candidates of `best()` stand, at the end or when the study was cut short."""
+
+    leader: str | None
+    still_in: tuple[str, ...]
+    look: int
+
+
+@dataclass(frozen=True)
 class StudyResult:
     """A study's comparisons, with all that a report says about them."""
 
@@ -113,11 +150,26 @@ class StudyResult:
     """Sentences to show as they are: the run's own, what was left out, few groups, an early stop."""
     metrics: dict[str, MetricSpec] = field(default_factory=dict)
     """The study's metric, its gates' and the logged ones, as they were resolved."""
+    ranking: tuple[Rank, ...] = ()
+    """Best first, where there are more than two candidates."""
+    race: Standings | None = None
+
+    @property
+    def winner(self) -> str | None:
+        """The best of the candidates that passed, if the gates ask for a gain."""
+        gate = next((gate for gate in self.plan.gates if isinstance(gate, GainGate | LiteralV2)), None)
+        passed = [c for c in self.comparisons if c.verdict == "pass" and c.role == "candidate"]
+        if gate is None or not passed:
+            return None
+        gated = [c.metrics.get(self.plan.metric_of(gate), c) for c in passed]
+        return max(
+            gated, key=lambda c: -c.candidate_value if c.lower_is_better else c.candidate_value
+        ).candidate
 
     @property
     def passed(self) -> bool:
         """Whether the study is complete and every gate passed."""
-        return not self.incomplete and all(c.verdict in (None, "pass") for c in self.comparisons)
+        return not self.incomplete and all(c.verdict in GREEN for c in self.comparisons)
 
 
 # The results of `@study.gate` functions, which a run stores, joined to the verdicts of the other gates.
@@ -128,7 +180,8 @@ def with_custom_gates(result: StudyResult, results: Sequence[GateResult]) -> Stu
     plan = result.plan
 
     def joined(comparison: Comparison) -> Comparison:
-        if not plan.custom_gates or comparison.role != "candidate" or comparison.verdict == "incomplete":
+        is_judged = comparison.role == "candidate" and comparison.verdict not in ("incomplete", "eliminated")
+        if not plan.custom_gates or not is_judged:
             return comparison
         pair = (comparison.baseline, comparison.candidate)
         failures = {each.gate: each.failure for each in results if (each.baseline, each.candidate) == pair}

@@ -14,12 +14,15 @@ from pytest_ablate.stats.resample import Method
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.gates import Gate, check_agreement, gate_v2
 from pytest_ablate.study.metrics import MetricSpec, check_directions, check_metric
-from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.study.plan import NO_BASELINE, StudyPlan
 from pytest_ablate.study.user_metrics import with_definitions
-from pytest_ablate.text import did_you_mean
+from pytest_ablate.text import did_you_mean, some
+from pytest_ablate.verdict.comparer import Comparer
+from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.judging import judge
+from pytest_ablate.verdict.ranking import rank
 from pytest_ablate.verdict.result import StudyResult, with_custom_gates
-from pytest_ablate.verdict.trial_index import Coverage
+from pytest_ablate.verdict.trial_index import Coverage, TrialIndex
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,50 @@ class PlanOverrides:
 def judge_stored(run: Run, overrides: PlanOverrides | None = None) -> list[StudyResult]:
     """Each study of the run that the question fits. No more seeds can be had, so there is one last look."""
     overrides = overrides or PlanOverrides()
-    is_table = not run.manifest.id and not any(plan.pairs for plan in run.manifest.studies)
-    run = _ranked_repeats(run) if is_table else run
-    coverage: Coverage = "plan" if not is_table else "common" if overrides.common_cases else "table"
+    run, coverage = _prepared(run, overrides)
     studies = _studies(run.manifest.studies, overrides)
-    return [_judge(run, stored, _asked(stored, overrides, is_table), coverage) for stored in studies]
+    return [
+        _judge(run, stored, _asked(stored, overrides, coverage != "plan"), coverage) for stored in studies
+    ]
+
+
+def rank_stored(run: Run, overrides: PlanOverrides, cost: str | None) -> StudyResult:
+    """One study's strategies in order: all of them, or those that the question names as candidates."""
+    run, coverage = _prepared(run, overrides)
+    stored, *others = _studies(run.manifest.studies, overrides)
+    if others:
+        names = some(plan.name for plan in (stored, *others))
+        raise InputError(f"The run has several studies: {names}. Name the one to rank with --study.")
+    plan = _asked(
+        stored, replace(overrides, baseline=None, candidates=(), controls=(), pairs=(), gates=()), False
+    )
+    if overrides.candidates or overrides.pairs:
+        named = overrides.strategies
+        pairs = tuple(pair for pair in plan.pairs if {*pair} <= {*named})
+        plan = replace(
+            plan, strategies=tuple(n for n in plan.strategies if n in named), pairs=pairs, ablation=None
+        )
+    if _measures(plan) != _measures(stored):
+        state = replace(run.manifest.state(plan.name), metrics={})
+        run = replace(run, manifest=run.manifest.with_state(plan.name, state))
+    comparer = Comparer(Completeness(TrialIndex(run, plan), coverage))
+    if faults := comparer.completeness.faults():
+        raise InputError("\n  ".join(["These results are incomplete, so they cannot be ranked:", *faults]))
+    ranking = rank(comparer, plan.metric, cost)
+    counts, notes = (
+        comparer.completeness.counts(),
+        (*run.manifest.state(plan.name).notes, *comparer.completeness.notes()),
+    )
+    return StudyResult(
+        plan, (), counts=counts, notes=notes, metrics=comparer.catalogue.specs, ranking=ranking
+    )
+
+
+def _prepared(run: Run, overrides: PlanOverrides) -> tuple[Run, Coverage]:
+    """A table or a log has no plan, so what each strategy owes follows from what the others have."""
+    if run.manifest.id or any(plan.pairs for plan in run.manifest.studies):
+        return run, "plan"
+    return _ranked_repeats(run), "common" if overrides.common_cases else "table"
 
 
 def _judge(run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage) -> StudyResult:
@@ -83,7 +125,7 @@ def _judge(run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage) -> 
             f"the gate {', '.join(plan.custom_gates)} is a test function, which only pytest can run. "
             "Use pytest --ablate (with --ablate-merge DIR for shards), or --gate none for the figures alone"
         )
-    if state.stopped_at and plan.gates and not as_it_ran:
+    if (state.stopped_at or plan.races) and plan.gates and not as_it_ran:
         faults.append(
             "the run stopped early, once another question was settled, so it cannot settle this one"
         )
@@ -102,7 +144,7 @@ def _measures(plan: StudyPlan) -> tuple[object, ...]:
 
 
 def _strategies(plan: StudyPlan) -> list[str]:
-    return list(dict.fromkeys([*plan.strategies, *(baseline for baseline, _ in plan.pairs)]))
+    return list(dict.fromkeys([*plan.strategies, *(baseline for baseline, _ in plan.pairs if baseline)]))
 
 
 def _studies(studies: Sequence[StudyPlan], overrides: PlanOverrides) -> list[StudyPlan]:
@@ -162,7 +204,8 @@ def _asked(stored: StudyPlan, overrides: PlanOverrides, is_table: bool) -> Study
             f"The study {plan.name!r} has pairwise tasks, which hold only for the pairs that ran."
         )
     plan = replace(plan, pairs=tuple(sorted(pairs, key=lambda pair: not plan.is_candidate(pair))))
-    if plan.gates and not any(map(plan.is_candidate, pairs)):
+    plan = plan.with_gated_pairs()
+    if plan.gates and not any(map(plan.is_candidate, plan.pairs)):
         raise InputError(
             "There is no candidate to judge. Give results of a second strategy, or pass --gate none."
         )
@@ -191,7 +234,7 @@ def _pairs(stored: StudyPlan, overrides: PlanOverrides, *, needed: bool) -> list
     elif baseline is not None:
         others = [] if overrides.candidates else [name for name in stored.strategies if name != baseline]
         pairs = [(baseline, name) for name in (*others, *named)]
-    elif stored.pairs:
+    elif stored.pairs and stored.pairs[0][0] != NO_BASELINE:
         pairs = [pair for pair in stored.pairs if not overrides.candidates or pair[1] in named]
     elif (needed and len(names) > 1) or overrides.candidates:
         raise InputError(

@@ -16,7 +16,9 @@ from pytest_ablate import arrow_io
 from pytest_ablate.stats.resample import Bools, Floats, Ints
 from pytest_ablate.store.record import METRIC
 from pytest_ablate.store.run import Run
-from pytest_ablate.study.plan import INCUMBENT, StudyPlan
+from pytest_ablate.study.marked import marked
+from pytest_ablate.study.plan import INCUMBENT, LOOKS, StudyPlan
+from pytest_ablate.study.schedule import last_look
 
 Coverage = Literal["plan", "table", "common"]
 """What each strategy owes: every planned trial; whatever another strategy has; or nothing."""
@@ -53,6 +55,11 @@ class Arm:
     def planned(self) -> Ints:
         return self.index[:, : len(self.seeds)]
 
+    def whole_seeds(self, cases: Bools) -> Bools:
+        """Which planned seeds it ran on all of these cases. An incumbent may hold top-ups of a few."""
+        whole: Bools = (self.planned[cases] != NONE).all(axis=0)
+        return whole
+
     def pairs_with(self, other: Arm) -> bool:
         """Whether a column means the same seed, at the same time, in both."""
         return self.seeds == other.seeds and INCUMBENT not in (self.name, other.name)
@@ -64,7 +71,10 @@ class TrialIndex:
 
     def __init__(self, run: Run, plan: StudyPlan) -> None:
         self.run, self.plan, self.state = run, plan, run.manifest.state(plan.name)
-        self.rounds = [extra for extra in self.state.rounds if extra.purpose == "top-up"]
+        self.rounds = [extra for extra in self.state.rounds if extra.purpose != "promotion"]
+        self.last_look = last_look(plan, self.rounds, self.state.stopped_at)
+        self.stopped_at = self.last_look if self.last_look < LOOKS else None
+        """The look after which no case has run, unless all have."""
         self.rows = _sorted_rows(run.cases, plan.name)
         groups = arrow_io.coded(run.cases["group"])[0][self.rows]
         self.group: Ints = np.cumsum(np.diff(groups, prepend=groups[:1]) != 0)
@@ -86,6 +96,7 @@ class TrialIndex:
         self._trials: dict[str, Ints] = dict(zip(names.to_pylist(), parts[1:], strict=True))
         self._seed = arrow_io.integers(run.trials["seed"])
         self._columns: dict[str, Floats] = {}
+        self._marked: dict[str, Bools] = {}
         self.repeated = 0
         """Trials that stand twice in the run, among those that were laid out."""
 
@@ -100,6 +111,13 @@ class TrialIndex:
 
     def case_id(self, case: int) -> str:
         return str(self.run.cases["case"][int(self.rows[case])].as_py())
+
+    def marked(self, field: str) -> Bools:
+        """The cases in which this field is true."""
+        if field not in self._marked:
+            texts = self.run.cases["fields"].to_pylist()
+            self._marked[field] = np.array(marked([texts[row] for row in self.rows], field, self.case_id))
+        return self._marked[field]
 
     def trials_of(self, strategy: str) -> Ints:
         return self._trials.get(strategy, np.empty(0, np.intp))

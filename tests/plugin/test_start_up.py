@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 STUDY = """
-study = ablate.Study("s", {"app": 0.7}, baseline=ablate.INCUMBENT, gate=ablate.no_regression(), max_seeds=3)
+study = ablate.Study("s", {"app": 0.7}, baseline=ablate.INCUMBENT, gate=ablate.no_regression(), max_seeds=8)
 
 @study.task("cases.csv", capability="kind")
 def test_it(case, strategy, rng):

@@ -79,7 +79,7 @@ def test_top_up_seeds(lab, session):
             return (strategy, seed, case["id"]) != (1, 0, 0)
     """)
     ran = session(lab)
-    tells(ran, "80 trials, 40 of them top-ups for 1 capability")
+    tells(ran, "100 trials, 60 of them top-ups for 2 capabilities")
     assert "| a | 10 | 3 |" in ran.markdown
 
 

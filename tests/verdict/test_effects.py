@@ -112,3 +112,14 @@ def test_one_answer_to_everything_is_flagged_unless_it_is_right():
     study = Study(flips(10, 0, 5), "none").fill("pred", old=range(10), new="no")
     assert [(flag.kind, flag.strategies) for flag in study.judge().flags] == [("one-answer", ("new",))]
     assert not study.fill("gold", old="no", new="no").judge().flags
+
+
+def test_one_seed_cannot_tell_churn_from_noise(lab):
+    lab.study("""
+        study = ablate.Study("s", ablate.leave_one_out(lambda on: len(on), ["stem"]))
+        @study.task([{"id": n} for n in range(200)], concurrency=1)
+        def test_it(strategy, rng):
+            return rng.random(2)[strategy] < 0.5
+    """)
+    outcome = lab.run().green("A second seed would tell")
+    assert outcome.report["studies"][0]["effects"][0]["finding"] == "not established"

@@ -16,7 +16,7 @@ from scipy import stats
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.comparer import Comparer
 from pytest_ablate.verdict.completeness import Completeness
-from pytest_ablate.verdict.gates import is_real_gain
+from pytest_ablate.verdict.gain import is_beyond_chance
 from pytest_ablate.verdict.trial_index import TrialIndex
 from tests.verdict.runs import Study, coins, flips, says
 
@@ -108,8 +108,8 @@ def test_the_luck_of_the_draws_cannot_stand_in_for_a_sixth_group():
     evidence = Comparer(Completeness(TrialIndex(study.run(), study.plan))).evidence(
         ("old", "new"), study.plan.gates[0]
     )
-    assert is_real_gain(evidence)
-    assert not is_real_gain(replace(evidence, estimate=replace(evidence.estimate, differing=5)))
+    assert is_beyond_chance(evidence)
+    assert not is_beyond_chance(replace(evidence, estimate=replace(evidence.estimate, differing=5)))
 
 
 def test_identical_scores_are_no_proof_of_equivalence():

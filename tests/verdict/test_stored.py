@@ -14,7 +14,7 @@ def test_a_run_that_ended_before_its_top_up():
     (found,) = ablate.compare(study.run())
     assert (found.verdict, says(found.reasons, "before its top-up")) == ("incomplete", True)
     study.plan = replace(study.plan, gates=())
-    assert ablate.compare(study.run(), gate="no-regression")[0].verdict == "pass"
+    assert ablate.compare(study.run(), gate="no-regression:max_drop=0.3")[0].verdict == "pass"
 
 
 def test_common_cases_does_not_excuse_a_stored_runs_missing_trials():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_ablate.study.plan import INCUMBENT, Batch
-from pytest_ablate.verdict.capabilities import seeds_to_store
+from pytest_ablate.verdict.fresh_seeds import seeds_to_store
 from tests.verdict.runs import Study, coins, flips, says
 
 CAPABILITY = ["gains"] * 80 + ["doubt"] * 20
@@ -16,21 +16,21 @@ def one_seed(gate="v2", lost=2, won=30, **options):
     return Study(scores | options.pop("more", {}), gate, capability=CAPABILITY, **{"max_seeds": 24} | options)
 
 
-@pytest.mark.parametrize("gate", ["v2", "no-regression"])
+@pytest.mark.parametrize(("gate", "seeds"), [("v2", (1, 2)), ("no-regression", (1,))])
 @pytest.mark.parametrize("lost", [2, 20])
-def test_a_breach_on_one_seed_is_repeated_before_it_is_believed(gate, lost):
+def test_a_breach_on_one_seed_is_repeated_before_it_is_believed(gate, seeds, lost):
     study = one_seed(gate, lost)
     first = study.judge()
     assert (first.comparisons[0].verdict, first.top_up) == (
         "inconclusive",
-        Batch(("old", "new"), ("doubt",), (1, 2)),
+        Batch(("old", "new"), ("doubt",), seeds),
     )
     last = study.top_up()
-    assert (last.comparisons[0].verdict, last.counts.top_up_trials, len(study.state.rounds)) == (
-        "fail",
-        80,
-        1,
-    )
+    assert (last.comparisons[0].verdict, last.counts.top_up_trials) == ("fail", 40 * len(seeds))
+
+
+def close_call(row, name, seed):
+    return (row + seed) % 20 >= 10 if name == "old" else (row + seed) % 20 < 9
 
 
 def test_one_seed_without_a_breach_is_cleared():
@@ -53,16 +53,19 @@ def test_a_breach_that_was_luck_is_cleared_and_the_overall_delta_stays():
         ({"max_seeds": 2}, [(1,)]),
     ],
 )
-@pytest.mark.parametrize(("gate", "verdict"), [("v2", "inconclusive"), ("no-regression", "pass")])
-def test_looks_go_on_to_max_seeds(options, seeds, gate, verdict):
-    def close_call(row, name, seed):
-        return (row + seed) % 20 >= 10 if name == "old" else (row + seed) % 20 < 9
-
-    study = one_seed(gate, **options)
+def test_looks_go_on_to_max_seeds(options, seeds):
+    study = one_seed("v2", **options)
     found = study.top_up(close_call).comparisons[0]
     assert [extra.seeds for extra in study.state.rounds] == seeds
-    assert found.verdict == verdict
+    assert found.verdict == "inconclusive"
     assert says(found.reasons, "unconfirmed on")
+
+
+def test_no_regression_stops_once_unchanged_fits_better_than_dropped():
+    study = one_seed("no-regression", max_seeds=48)
+    found = study.top_up(close_call).comparisons[0]
+    assert [extra.seeds for extra in study.state.rounds] == [(1,), (2,), (3,)]
+    assert found.verdict == "pass" and says(found.reasons, "unconfirmed on 4 seeds")
 
 
 def test_each_further_look_raises_the_bar():
@@ -86,7 +89,8 @@ def test_without_a_real_gain_only_breaches_get_seeds():
     equal = {"old": old, "new": old[:, ::-1].copy()}
     equal["new"][0] = equal["new"][1] = 1
     assert Study(equal, capability=np.arange(40) // 10, max_seeds=24).judge().top_up is None
-    assert Study(equal, "no-regression", capability=np.arange(40) // 10, max_seeds=24).judge().top_up
+    equal["new"][10:13] = 0
+    assert Study(equal, capability=np.arange(40) // 10, max_seeds=24).judge().top_up.capabilities == ("1",)
 
 
 def test_only_those_in_doubt_run_and_the_baseline_runs_once():
@@ -98,7 +102,9 @@ def test_only_those_in_doubt_run_and_the_baseline_runs_once():
         controls=("control",),
     )
     result = study.top_up()
-    assert study.state.rounds == (Batch(("old", "new", "other"), ("doubt",), (1, 2)),)
+    assert {(batch.strategies, batch.capabilities) for batch in study.state.rounds} == {
+        (("old", "new", "other"), ("doubt",))
+    }
     assert [c.verdict for c in result.comparisons] == ["fail", "fail", "pass", None]
 
 
@@ -138,7 +144,7 @@ def test_a_pairwise_capability_tops_up_the_candidate_alone():
     scores = {"old": [0] * 30, "new": [1] * 10 + [0] * 14 + [0.5] * 6}
     study = Study(scores, "no-regression", task=["pairwise"] * 30, max_seeds=24)
     assert study.top_up().comparisons[0].verdict == "fail"
-    assert study.state.rounds == (Batch(("new",), ("all",), (1, 2)),)
+    assert study.state.rounds == (Batch(("new",), ("all",), (1,)),)
 
 
 def test_one_bad_run_confirms_no_breach():

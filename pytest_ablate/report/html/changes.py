@@ -70,7 +70,7 @@ def _ranked(comparisons: Sequence[Comparison], limit: int) -> tuple[list[_Change
         rows = arrow_io.integers(table["case_row"])
         before, after, delta = (arrow_io.floats(table[name]) for name in ("baseline", "candidate", "delta"))
         gain = -delta if comparison.lower_is_better else delta
-        is_named = np.isin(rows, [case.case_row for case in comparison.worst])
+        is_named = np.isin(rows, [case.case_row for case in (*comparison.failing, *comparison.worst)])
         for side in (gain < -1e-9, gain > 1e-9):
             (found,) = np.nonzero(side)
             total += len(found)

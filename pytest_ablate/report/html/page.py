@@ -15,6 +15,7 @@ from pytest_ablate.report.html.changes import MAX_TEXT, changed_cases
 from pytest_ablate.report.html.sections import Figure
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.summary import first
+from pytest_ablate.study.plan import NO_BASELINE
 from pytest_ablate.text import clip, count, visible
 
 CASE_BYTES = 5_000_000
@@ -54,12 +55,14 @@ def render(report: Report) -> str:
 def _study(report: Report, study: StudyReport) -> dict[str, Any]:
     ordered = sorted((c for c in study.result.comparisons if c.cases or c.metrics), key=summary.urgency)
     detailed = ordered[:MAX_DETAILED]
+    compared = [c for c in detailed if c.baseline != NO_BASELINE]
     titled = [(c, summary.pair_name(c)) for c in detailed]
     return {
         "report": study,
         "explanations": summary.explanations(report, study),
         "metric": tables.metric_name(study),
         "scores": sections.forest(tables.scores(study)),
+        "ranking": Figure(tables.trimmed(tables.ranking(study))),
         "effects": sections.forest(tables.effects(study)),
         "capabilities": sections.capabilities(study, detailed),
         "metrics": [Figure(table, title=title) for c, title in titled if (table := tables.metrics(study, c))],
@@ -72,9 +75,9 @@ def _study(report: Report, study: StudyReport) -> dict[str, Any]:
         "history": Figure(tables.trimmed(tables.history(study))),
         "history_chart": sections.history(study),
         "drift": [Figure(tables.drift(study, name), title=name) for name in list(study.drift)[:MAX_DETAILED]],
-        "detailed": detailed,
+        "detailed": compared,
         "not_detailed": len(ordered) - len(detailed),
-        "changes": changed_cases(report.run, detailed, CASE_BYTES // len(report.studies)),
+        "changes": changed_cases(report.run, compared, CASE_BYTES // len(report.studies)),
     }
 
 

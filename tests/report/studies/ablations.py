@@ -5,7 +5,9 @@ import pytest_ablate as ablate
 CASES = [{"id": f"q{i}", "n": i} for i in range(120)]
 
 pipeline = ablate.Study(
-    "pipeline", ablate.leave_one_out(lambda on: on, ["rerank", "stem", "shuffle", "cache", "spell"])
+    "pipeline",
+    ablate.leave_one_out(lambda on: on, ["rerank", "stem", "shuffle", "cache", "spell"]),
+    max_seeds=1,
 )
 
 
