@@ -96,7 +96,7 @@ def waiting():
 
 
 def cores():
-    header("trials of 20 ms CPU", "of them top-ups", "serial", "`-n 2`", "speed-up", "same comparisons")
+    header("trials of about 20 ms CPU", "of them top-ups", "serial", "`-n 2`", "speed-up", "same comparisons")
     for study, size, status in (("busy", 3_000, 0), ("noisy", 1_200, 1)):
         costs, reports = [], []
         for workers in ("-n0", "-n2"):

@@ -261,6 +261,44 @@ TABLES = (
         studies=500,
     ),
     Table(
+        "With shared calls, a gate is wrong about an equal system",
+        {"wrong": "finds a change", "trials / planned": "trials"},
+        {
+            "`gate_v2()`, 300 cases, 9 in 10 shared †": Scenario(groups=300, shared=0.9),
+            "`gate_v2()`, 60 skewed groups, half shared, 3 candidates †": replace(
+                GROUPED, groups=60, skewed=True, shared=0.5, candidates=3
+            ),
+            "`no_regression()`, 14 × 10 cases, 13 capabilities shared †": replace(
+                KEPT, seeds=1, shared=13 / 14
+            ),
+            "`no_regression()`, 14 × 10 cases, 7 capabilities shared †": replace(KEPT, seeds=1, shared=0.5),
+        },
+        most=0.03,
+    ),
+    Table(
+        "What shared calls add in power",
+        {"right": "finds a change", "trials / planned": "trials"},
+        {
+            f"{name}, {'shared' if shared else 'not shared'}": replace(
+                scenario, shared=share if shared else 0
+            )
+            for name, scenario, share in (
+                (
+                    "`gate_v2()`, +20 points on a fifth of 300 cases",
+                    Scenario(groups=300, gain=0.2, changed=0.2),
+                    0.8,
+                ),
+                (
+                    "`no_regression()`, −0.25 in one of 14 × 10 cases",
+                    replace(KEPT, seeds=1, drop=0.25),
+                    13 / 14,
+                ),
+            )
+            for shared in (False, True)
+        },
+        studies=500,
+    ),
+    Table(
         "`best()` names a winner among equals",
         {"ours": "pass", "trials / planned": "trials"},
         {

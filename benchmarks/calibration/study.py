@@ -56,6 +56,7 @@ def simulate(world):
         "first passes": verdicts[plan.pairs[0][1]] == "pass",
         "trials": comparer.completeness.used.sum() / (len(looks) * len(plan.strategies) * len(plan.seeds)),
     }
+    found["finds a change"] = found["red" if world.scenario.gate == "no-regression" else "pass"]
     if plan.best_gate:
         return found
     literal = [first.evidence(pair, gate_v2(literal=True)) for pair in plan.pairs]

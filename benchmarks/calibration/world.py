@@ -59,8 +59,12 @@ class Scenario:
     rare_loss: float = 0.0
     """The share of groups that lose `loss`. All gain enough to make up for it."""
     loss: float = 0.4
+    shared: float = 0.0
+    """The share of cases on which the candidates make the baseline's calls, and so get its score."""
     steady: int = 0
     """How many of the last capabilities have no noise, and are the same for every strategy."""
+    changed: float = 1.0
+    """The share of cases that the `gain` is on: those of the first capabilities."""
     breaks: float = 0.0
     """Candidates copy the baseline's scores, but for this share of groups, which fall from 1 to 0."""
 
@@ -75,6 +79,11 @@ class Scenario:
     @cached_property
     def capability(self):
         return self.group % self.capabilities
+
+    def beyond(self, share):
+        """The cases past this share of all, capability by capability, as a change touches whole ones."""
+        rank = np.argsort(np.argsort(self.capability, kind="stable"))
+        return rank >= round(len(rank) * share)
 
     @cached_property
     def cases(self):
@@ -132,6 +141,12 @@ class World:
         key = (strategy, 0 if self.scenario.deterministic else seed)
         if key not in self.scores:
             self.scores[key] = self._draw(strategy)
+            if self.scenario.shared and strategy != BASELINE:
+                self.scores[key] = np.where(
+                    self.scenario.beyond(1 - self.scenario.shared),
+                    self.draw(BASELINE, seed),
+                    self.scores[key],
+                )
         return self.scores[key]
 
     def trials(self, strategies, seeds, cases=None):
@@ -192,7 +207,8 @@ class World:
         gain = scenario.gain - scenario.spread * int(strategy.removeprefix("new")) / max(
             scenario.candidates - 1, 1
         )
-        mean = mean + gain if gain > 0 or scenario.graded else mean * (1 + gain / 0.6)
+        moved = mean + gain if gain > 0 or scenario.graded else mean * (1 + gain / 0.6)
+        mean = np.where(scenario.beyond(scenario.changed), mean, moved)
         mean[first] *= 1 - scenario.drop / mean[first].mean()
         return (
             mean

@@ -1,5 +1,4 @@
 import os
-import time
 
 from job import CASES, SEEDS
 
@@ -11,9 +10,8 @@ noisy = ablate.Study("noisy", {"old": 0, "new": 1}, seeds=2, max_seeds=16)
 
 
 def compute():
-    until = time.thread_time() + 0.02
-    while time.thread_time() < until:
-        pass
+    """About 20 ms of work. Spinning on a clock would time the kernel instead."""
+    return sum(range(1_500_000))
 
 
 @busy.task(CASES)

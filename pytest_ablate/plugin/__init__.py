@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Generator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -65,6 +66,8 @@ def pytest_configure(config: pytest.Config) -> None:
             from pytest_ablate.plugin.start import start
 
             start(config, *_watched(config))
+            # What has been imported lives to the end. Searching it for garbage takes a fifth of a short run.
+            gc.freeze()
     else:
         from pytest_ablate.plugin.idle import Idle
 

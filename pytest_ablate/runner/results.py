@@ -33,7 +33,9 @@ def add_result(record: TrialRecord, value: Any, trial: Trial, *, pairwise: bool)
             _add_evidence(record, value, trial)
         if score is None and not trial.metrics:
             raise TypeError("the score is None, and there are no metrics either")
-        if score is not None:
+        if type(score) is bool:
+            record.score = float(score)
+        elif score is not None:
             record.score = as_number(score, "the score")
     except (TypeError, ValueError, OverflowError) as error:
         raise NoScoreError(str(error)) from None
@@ -73,8 +75,8 @@ def _gist(said: str) -> str:
 
 
 def _add_output(record: TrialRecord, output: Any) -> None:
-    record.output = as_text(output)
-    record.output_hash = digest(record.output.encode())
+    text = record.output = as_text(output)
+    record.output_hash = digest(text.encode())
 
 
 def as_text(value: Any) -> str:

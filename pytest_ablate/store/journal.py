@@ -104,10 +104,10 @@ class Journal:
             return _table_of(list(map(orjson.loads, text.splitlines()))), len(text)
         trials = pyarrow.json.read_json(
             pa.BufferReader(arrow_buffer(text)),
-            read_options=pyarrow.json.ReadOptions(block_size=len(text) + 1, use_threads=False),
+            read_options=pyarrow.json.ReadOptions(block_size=2 * _LONGEST_QUICK_LINE),
             parse_options=pyarrow.json.ParseOptions(explicit_schema=TRIALS),  # metrics are inferred
         )
-        return trials.drop_columns("crc"), len(text)
+        return trials.drop_columns("crc").combine_chunks(), len(text)
 
 
 def _has_long_line(text: bytes) -> bool:

@@ -33,7 +33,7 @@ def _column(kind: pa.DataType, default: Any = None, *, large: bool = False) -> A
     return field(default=default, metadata={"type": kind, "large": large})
 
 
-@dataclass
+@dataclass(init=False)
 class TrialRecord:
     """What is kept of one task × case × strategy × seed."""
 
@@ -64,6 +64,15 @@ class TrialRecord:
     touched: list[str] | None = _column(pa.list_(pa.string()))  # noqa: RUF009
     metrics: Mapping[str, float] | None = None
 
+    def __init__(self, case_row: int, strategy: str, seed: int, status: Status = "ok", **fields: Any) -> None:
+        """The other fields' defaults stay on the class, so that a field costs nothing where it is unset."""
+        self.case_row = case_row
+        self.strategy = strategy
+        self.seed = seed
+        self.status = status
+        if fields:
+            vars(self).update(fields)
+
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> TrialRecord:
         """From a table's row or a journal's line, either of which may lack columns or have more."""
@@ -77,9 +86,10 @@ class TrialRecord:
         return {name: text for name, text in texts.items() if text is not None}
 
     def to_line(self) -> bytes:
-        row = {name: value for name, value in vars(self).items() if value is not None}
-        for name, value in row.pop("metrics", {}).items():
-            row[METRIC + name] = value
+        row = self.__dict__
+        if self.metrics is not None:
+            row = row | {METRIC + name: value for name, value in self.metrics.items()}
+            del row["metrics"]
         return encode_line(row)
 
 
