@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 from pytest_ablate.report import data, markdown, terminal
 from pytest_ablate.report.html import page
 from pytest_ablate.report.model import build_report
+from pytest_ablate.report.one_case import render_case
 from pytest_ablate.store.runs import open_run
 from pytest_ablate.verdict import judge
 
@@ -77,7 +78,7 @@ def measure(folder, shape, browser):
         timed(markdown.render, report),
         timed(page.render, report),
     ]
-    _, showing = timed(terminal.render_case, run, "c17", width=100, colour=True)
+    _, showing = timed(render_case, run, "c17", width=100, colour=True)
     (file := folder / "report.html").write_text(views[-1][0], encoding="utf-8")
     tab = browser.new_page()
     _, opening = timed(lambda: (tab.goto(file.as_uri()), tab.wait_for_selector(".cases .detail")))

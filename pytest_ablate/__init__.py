@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from pytest_ablate.version import VERSION
 
 if TYPE_CHECKING:
+    from pytest_ablate.calls.log import Outage as Outage
+    from pytest_ablate.calls.roles import role as role
     from pytest_ablate.cli.compare import compare as compare
     from pytest_ablate.cli.rank import rank as rank
     from pytest_ablate.errors import InputError as InputError
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 _NAMES = {
+    "calls.log": ["Outage"],
+    "calls.roles": ["role"],
     "cli.compare": ["compare"],
     "cli.rank": ["rank"],
     "errors": ["InputError"],

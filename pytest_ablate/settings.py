@@ -4,14 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.text import did_you_mean
+
+_DURATION = re.compile(r"\s*(\d{1,9}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?\s*", re.I)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+
+    def of(self, read: int, written: int, cached: int = 0) -> float:
+        """The dollars for one call. `cached` is the part of what it read that the server had cached."""
+        cached, cached_price = (
+            min(read, cached),
+            self.input if self.cached_input is None else self.cached_input,
+        )
+        return ((read - cached) * self.input + cached * cached_price + written * self.output) / 1e6
 
 
 @dataclass(frozen=True)
@@ -33,9 +54,20 @@ class Settings:
     """Replaces the gate of every study."""
     model: str | None = None
     """A GGUF path or a hub name, for studies that take their model from the settings."""
+    reuse: str | None = None
+    """How old a reply of an earlier session may be, such as "24h", to be given again."""
+    transcripts: bool = True
+    """Whether the text of model calls is stored."""
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    """By the model's name. They overrule the list prices."""
+
+    @property
+    def reuse_seconds(self) -> float:
+        found = _DURATION.fullmatch(self.reuse or "")
+        return float(found[1]) * _SECONDS[found[2][0].lower()] if found else 0.0
 
 
-NAMES = tuple(field.name for field in dataclasses.fields(Settings))
+NAMES = tuple(each.name for each in dataclasses.fields(Settings))
 _LEAST = {"budget": 0, "max_concurrency": 1, "seeds": 1}
 
 active: list[Settings] = []
@@ -61,6 +93,10 @@ def load_settings(root: Path, overrides: Mapping[str, tuple[Any, str]] | None = 
     given.update(overrides or {})
     values = {name: _checked(name, *value) for name, value in given.items()}
     settings = Settings(**values)
+    if settings.reuse and not settings.transcripts:
+        raise InputError(
+            f"{given['reuse'][1]} needs stored replies, and with transcripts = false none is kept"
+        )
     is_file = settings.model is not None and (project / settings.model).exists()  # or else a hub name
     model = str(project / str(settings.model)) if is_file else settings.model
     return dataclasses.replace(
@@ -87,7 +123,11 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name not in NAMES:
         close = did_you_mean(name, NAMES)
         raise InputError(f"{where} is not a setting.{close} The settings are: {', '.join(NAMES)}.")
-    if isinstance(value, bool):
+    if name == "prices":
+        return _prices(value, where)
+    if name == "reuse":
+        return _reuse(value, where)
+    if isinstance(value, bool) and name != "transcripts":
         raise InputError(f"{where} cannot be {str(value).lower()}")
     try:
         value = getattr(TypeAdapter(Settings).validate_python({name: value}), name)
@@ -96,3 +136,25 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name in _LEAST and not _LEAST[name] <= value < math.inf:
         raise InputError(f"{where} is {value!r}: it must be a finite number, at least {_LEAST[name]}")
     return value
+
+
+def _reuse(value: Any, where: str) -> str | None:
+    if value is False or str(value).strip().lower() in ("off", "0"):
+        return None
+    if not (isinstance(value, str) and _DURATION.fullmatch(value)):
+        raise InputError(f"{where} is {value!r}: it takes an age, such as 30m, 24h or 7d, or else off")
+    return value
+
+
+def _prices(table: Any, where: str) -> dict[str, Price]:
+    form = '"my-model" = {input = 1.0, output = 2.0}, in dollars for a million tokens'
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a table of lines such as {form}")
+    for model, price in table.items():
+        has_fields = isinstance(price, dict) and price.keys() - {"cached_input"} == {"input", "output"}
+        if not (has_fields and all(type(v) in (int, float) and 0 <= v < math.inf for v in price.values())):
+            raise InputError(
+                f"{where}: {model!r} is {price!r}. Write {form}, with the name in quotes. "
+                "It may also have cached_input."
+            )
+    return {model: Price(**price) for model, price in table.items()}

@@ -1,9 +1,16 @@
 import os
+import re
+import shutil
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from pytest_ablate import kit
 from tests.lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,6 +26,41 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent: set ABLATE_DATA to its folder")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def llama():
+    """The real default model, with no cache."""
+    if advice := kit.missing_llama():
+        pytest.skip(advice)
+    return kit.LlamaCpp(cache=False, context=2048)
+
+
+@pytest.fixture(scope="session")
+def llama_server(llama, tmp_path_factory):
+    """The address of llama.cpp's own server, with that model."""
+    if not (program := shutil.which("llama-server")):
+        pytest.skip("llama-server is not on PATH")
+    log = tmp_path_factory.mktemp("server") / "log"
+    options = ["--host=127.0.0.1", "--port=0", "--ctx-size=1024", "--parallel=2", "--threads=1", "--offline"]
+    with log.open("w") as output:
+        words = [word for option in options for word in option.split("=")]
+        server = subprocess.Popen([program, "--model", llama.path, *words], stdout=output, stderr=output)
+    try:
+        yield wait_for(server, log)
+    finally:
+        server.kill()
+        server.wait()
+
+
+def wait_for(server, log):
+    deadline = time.monotonic() + 120
+    while server.poll() is None and time.monotonic() < deadline:
+        if address := re.search(r"listening on (http://127\.0\.0\.1:\d+)", log.read_text(errors="replace")):
+            with suppress(OSError), urllib.request.urlopen(f"{address[1]}/health"):
+                return address[1]
+        time.sleep(0.05)
+    pytest.fail(f"llama-server did not start:\n{log.read_text(errors='replace')}")
 
 
 @pytest.fixture

@@ -75,6 +75,7 @@ class Probes:
 
     def __init__(self, task: CollectedTask, plan: StudyPlan, audit: Audit) -> None:
         self.stopped: dict[str, str] = {}
+        self.used_attempts: dict[tuple[int, str, int], int] = {}
         self._task, self._plan, self._audit = task, plan, audit
         self._suite = Suite.of([Part.of(task.cases)], audit)
         self._index = {case: index for index, case in enumerate(task.cases.ids)}

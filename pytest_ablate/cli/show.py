@@ -1,4 +1,4 @@
-"""Print one case of a stored run, a table or a log: its fields, and each strategy's scores and outputs."""
+"""Print one case of a run, a table or a log: its fields, and each strategy's scores, outputs and calls."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.report import terminal
+from pytest_ablate.report.one_case import render_case
 from pytest_ablate.report.write import has_colour
 from pytest_ablate.settings import current_settings
 from pytest_ablate.store import runs, sources
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     *given, case_id = words
     found = sources.read_source(given, **options) if given else runs.open_run(current_settings().dir)
     width = shutil.get_terminal_size().columns
-    print(terminal.render_case(found, case_id, width=width, colour=has_colour(sys.stdout)))
+    print(render_case(found, case_id, width=width, colour=has_colour(sys.stdout)))
     return 0
 
 

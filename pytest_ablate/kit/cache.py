@@ -5,16 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import sqlite3
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_ablate.errors import InputError
 from pytest_ablate.files import sha256
+from pytest_ablate.store.entries import CACHE_MB, Entries, Entry, open_cache
 from pytest_ablate.store.redact import redact
 
 FORMAT = 2
@@ -29,7 +26,7 @@ class CallCache:
         size_mb: The most that they may take.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None, *, size_mb: float = 1024) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, size_mb: float = CACHE_MB) -> None:
         self._given = folder
         self._size_mb = size_mb
 
@@ -45,12 +42,8 @@ class CallCache:
         Args:
             key: JSON values that together name it.
         """
-        with self._guarded():
-            packed = self._store.get(_hashed(key))
-        try:
-            return json.loads(zlib.decompress(packed)) if packed else None
-        except zlib.error:  # Its checksum found damage: the call is made again.
-            return None
+        entry = self._store.get(_hashed(key))
+        return json.loads(entry.value) if entry else None
 
     def put(self, value: object, *key: object) -> None:
         """Store a value, unless it holds a secret of the environment.
@@ -62,8 +55,7 @@ class CallCache:
         redact.refresh()
         if redact.finds(json.dumps(value, ensure_ascii=False)):
             return
-        with self._guarded():
-            self._store.set(_hashed(key), zlib.compress(json.dumps(value).encode(), level=1))
+        self._store.put(Entry(_hashed(key), json.dumps(value).encode(), time.time()))
 
     def file_hash(self, path: Path) -> str:
         """The SHA-256 of a file, read again only when the file has changed.
@@ -81,24 +73,8 @@ class CallCache:
         return digest
 
     @cached_property
-    def _store(self) -> Any:
-        import diskcache
-
-        is_own = self._given is None or not self.folder.exists()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if is_own:
-            (self.folder / ".gitignore").write_text("*\n", encoding="utf-8")
-        limit = int(self._size_mb * 2**20)
-        return diskcache.Cache(self.folder, size_limit=limit, eviction_policy="least-recently-used")
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise InputError(
-                f"The call cache in {self.folder} cannot be used: {error}. Delete it, or pass cache=False."
-            ) from None
+    def _store(self) -> Entries:
+        return open_cache(self.folder, size_mb=self._size_mb, is_own=self._given is None)
 
 
 def _hashed(key: object) -> str:

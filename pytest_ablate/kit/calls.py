@@ -167,9 +167,11 @@ class Answer:
         input_tokens: The prompt's length.
         output_tokens: The length of all the replies.
         cached_input_tokens: The part of the prompt that came from the server's cache.
+        is_booked: Whether the plugin saw the request, and has logged it on the trial already.
     """
 
     replies: tuple[Reply, ...]
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_input_tokens: int | None = None
+    is_booked: bool = False

@@ -16,10 +16,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack
 
+from pytest_ablate import settings
+from pytest_ablate.calls.clock import off_the_clock, replay_until, replayed_seconds
+from pytest_ablate.calls.log import book
 from pytest_ablate.errors import InputError
 from pytest_ablate.kit.cache import CallCache
 from pytest_ablate.kit.calls import Answer, Message, ModelError, Options, Reply, Request, ToolCall
-from pytest_ablate.kit.clock import off_the_clock, replay_until, replayed_seconds
 from pytest_ablate.study.trial import current_trial
 
 T = TypeVar("T")
@@ -36,7 +38,7 @@ class Model(abc.ABC):
     """
 
     _cache: CallCache | None = None
-    _price: Price | None = None
+    _price: settings.Price | None = None
 
     def __init__(self, *, cache: bool | CallCache = False, price: Price | None = None) -> None:
         if price is not None and not (
@@ -47,7 +49,7 @@ class Model(abc.ABC):
                 f"not {price!r}."
             )
         self._cache = CallCache() if cache is True else cache or None
-        self._price = price
+        self._price = settings.Price(*price) if price else None
 
     def chat(self, messages: Chat, *, system: str | None = None, **options: Unpack[Options]) -> Reply:
         """Answer a user's text or a list of messages.
@@ -143,7 +145,7 @@ class Model(abc.ABC):
         if call.cached and (trial := current_trial()):
             # It counts for what it first took and cost, but spends no budget.
             trial.adjust(unspent=cost or 0.0)
-            replay_until(call.sent + seconds)
+            replay_until(call.sent + seconds, trial)
         for reply in answer.replies:
             if reply.thinking and not (reply.text or reply.tool_calls):
                 remedy = (
@@ -154,7 +156,13 @@ class Model(abc.ABC):
                 )
             if check:
                 check(reply)
-        if self._cache and not call.cached and all(_is_usable(r, call.request) for r in answer.replies):
+        may_keep = not settings.active or settings.active[-1].transcripts
+        if (
+            self._cache
+            and may_keep
+            and not call.cached
+            and all(_is_usable(r, call.request) for r in answer.replies)
+        ):
             with off_the_clock():
                 self._cache.put(_pack(answer) | {"seconds": seconds}, *call.key)
         return answer.replies
@@ -163,11 +171,11 @@ class Model(abc.ABC):
         """Log the call on the running trial, and return its cost."""
         read, written, cost = answer.input_tokens, answer.output_tokens, None
         if self._price and read is not None and written is not None:
-            input_price, output_price, cached_price = (*self._price, self._price[0])[:3]
-            cached = min(read, answer.cached_input_tokens or 0)
-            cost = ((read - cached) * input_price + cached * cached_price + written * output_price) / 1e6
+            cost = self._price.of(read, written, answer.cached_input_tokens or 0)
         if trial := current_trial():
-            trial.log(calls=1, cut_off_calls=cut_off, input_tokens=read, output_tokens=written, cost=cost)
+            trial.log(cut_off_calls=cut_off)
+            if not answer.is_booked:
+                book(trial, calls=1, input_tokens=read, output_tokens=written, cost=cost)
         return cost
 
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from pytest_ablate.calls.watcher import Watcher
     from pytest_ablate.session.reads import Reads
     from pytest_ablate.study.study import Study
 
-_WATCHED: pytest.StashKey[tuple[Reads, list[Study]]] = pytest.StashKey()
+_WATCHED: pytest.StashKey[tuple[Reads, list[Study], Watcher]] = pytest.StashKey()
 
 
 class _Unrewritten:
@@ -94,13 +95,16 @@ def pytest_make_collect_report(
     return report
 
 
-def _watched(config: pytest.Config) -> tuple[Reads, list[Study]]:
-    """What the process reads, and the studies that it declares, from the first call on."""
+def _watched(config: pytest.Config) -> tuple[Reads, list[Study], Watcher]:
+    """What the process reads, the studies that it declares and the models that it calls, from now on."""
     if _WATCHED not in config.stash:
+        from pytest_ablate.calls import hooks
+        from pytest_ablate.calls.watcher import Watcher
         from pytest_ablate.session.reads import Reads
         from pytest_ablate.study.study import observers
 
-        reads, studies = config.stash[_WATCHED] = Reads(), []
+        reads, studies, watcher = config.stash[_WATCHED] = Reads(), [], Watcher()
+        config.add_cleanup(hooks.install(watcher))
         observers.append(studies.append)
         config.add_cleanup(reads.stop)
         config.add_cleanup(lambda: observers.remove(studies.append))

@@ -15,10 +15,14 @@ INI: dict[str, tuple[Literal["string", "int", "float"], str]] = {
     "pack": ("string", "auto, or off for one item a trial"),
     "seeds": ("int", "run this many seeds in every study"),
     "gate": ("string", "replace every study's gate: v2, v2-literal, no-regression, no-worse-than:0.01, none"),
+    "reuse": ("string", "give model calls the replies of earlier sessions, up to this age, such as 24h"),
     "model": ("string", "a GGUF path or hub name, for studies that ask for one"),
 }
 
-_IMPLY_ABLATE = ("study", "case", "resume", "shard", "merge", "dry_run", "freeze", "promote", "baseline")
+_IMPLY_ABLATE = (
+    *("study", "case", "resume", "replay", "shard", "merge"),
+    *("dry_run", "freeze", "promote", "baseline"),
+)
 """Options that ask for a study to be run. Alone they must not end green having run none."""
 
 
@@ -39,6 +43,7 @@ def add_arguments(parser: pytest.Parser) -> None:
         action="store_true",
         help="finish the last interrupted run, if nothing has changed since",
     )
+    add("--ablate-replay", metavar="RUN", help="give model calls this stored run's replies, at once")
     add("--ablate-shard", metavar="I/N", help="run one shard of the cases (I from 1), without gates")
     add("--ablate-merge", metavar="DIR", help="merge the shards under DIR, top them up and gate them")
     add("--ablate-early-stop", action="store_true", help="stop a study once its verdicts are settled")
@@ -51,7 +56,7 @@ def add_arguments(parser: pytest.Parser) -> None:
     add("--ablate-reason", metavar="TEXT", help="why, for a first promotion or a re-baseline")
     add("--ablate-accept-loss", action="store_true", help="with --ablate-reason, promote despite a loss")
     for name, (kind, summary) in INI.items():
-        metavar = {"budget": "USD", "max_concurrency": "N", "seeds": "N", "gate": "NAME"}.get(
+        metavar = {"budget": "USD", "max_concurrency": "N", "seeds": "N", "gate": "NAME", "reuse": "AGE"}.get(
             name, name.upper()
         )
         add(f"--ablate-{name.replace('_', '-')}", metavar=metavar, help=summary)

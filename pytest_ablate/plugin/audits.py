@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 import pytest
 
+from pytest_ablate.calls.unowned import Unowned
 from pytest_ablate.errors import InputError
 from pytest_ablate.plugin import compat
 from pytest_ablate.plugin.items import StudyItem
@@ -120,7 +121,7 @@ class ProbeItem(AuditItem):
         if self.planned.study.cost and self.options.settings.budget is None:
             raise InputError("The study declares a cost, so its scorer is not probed without a budget.")
         sink = Probes(self.task, self.planned.plan, self.audit)
-        self.block, runner = sink.block(), ItemRunner(self.options, lambda: sink)
+        self.block, runner = sink.block(), ItemRunner(self.options, lambda: sink, Unowned())
         try:
             runner.run(cast(TrialItem, self))
         finally:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -69,6 +70,17 @@ def custom_options(config: pytest.Config, known_groups: Collection[str]) -> dict
 
 def fixture_value(item: pytest.Function, name: str) -> Any:
     return item._request.getfixturevalue(name)
+
+
+def send_one_at_a_time(gateway: Any) -> None:
+    """Over a socket, execnet would interleave two long messages that two threads send at once."""
+    send, lock = gateway._send, threading.RLock()
+
+    def locked(*args: Any, **kwargs: Any) -> None:
+        with lock:
+            send(*args, **kwargs)
+
+    gateway._send = locked
 
 
 def was_imported(module: pytest.Module) -> bool:

@@ -12,7 +12,7 @@ from pytest_ablate.plugin.output import Progress, usage_errors
 from pytest_ablate.plugin.post_trial import SESSION, PostTrialItem, PromoteItem
 from pytest_ablate.plugin.signals import ending_in_order
 from pytest_ablate.plugin.summary import Summary
-from pytest_ablate.plugin.trials import RUNNER, ItemRunner, TrialItem
+from pytest_ablate.plugin.trials import RUNNER, WATCHER, ItemRunner, TrialItem
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.opening import Selection
 from pytest_ablate.session.reads import Reads
@@ -120,7 +120,11 @@ class Controller:
         inputs = Inputs(self.options, self._reads, collection.studies)
         run = Session(selection, self.options, inputs, {"pytest": pytest.__version__})
         self.config.stash[SESSION] = run
-        self.config.stash[RUNNER] = ItemRunner(self.options, lambda: run.recorder, self._reads.variables)
+        watcher = self.config.stash[WATCHER]
+        watcher.connect(run.coordinator)
+        self.config.stash[RUNNER] = ItemRunner(
+            self.options, lambda: run.recorder, watcher.unowned, self._reads.variables
+        )
         self.config.pluginmanager.register(self.config.stash[RUNNER], "ablate-runner")
         run.begin(blocks)
         return run

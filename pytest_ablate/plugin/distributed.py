@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ import orjson
 import pytest
 
 from pytest_ablate.plugin import compat
+from pytest_ablate.plugin.call_channel import RemoteCaller
 from pytest_ablate.plugin.collection import Collection
 from pytest_ablate.plugin.controller import Controller, raise_if_stopping
 from pytest_ablate.plugin.post_trial import PostTrialItem
@@ -42,6 +44,7 @@ class Distributed(Controller):
         self._channels: list[Any] = []
         self._live: dict[Any, Any] = {}
         """The channel of each worker that is running, by its node."""
+        self._callers: dict[Any, RemoteCaller] = {}
         self._idle: set[Any] = set()
         self._briefed: set[Any] = set()
         self._in_xdists_loop = False
@@ -62,6 +65,9 @@ class Distributed(Controller):
 
     def pytest_configure_node(self, node: Any) -> None:
         channel = node.workerinput[CHANNEL] = node.gateway.newchannel()
+        node.workerinput["ablate_pid"] = os.getpid()
+        compat.send_one_at_a_time(node.gateway)
+        self._callers[node] = RemoteCaller(functools.partial(_send, channel))
         node.workerinput["ablate_index"] = len(self._channels)
         channel.setcallback(functools.partial(self._receive, node, channel))
         self._live[node] = channel
@@ -82,6 +88,8 @@ class Distributed(Controller):
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         was_working = node not in self._idle
         self._live.pop(node, None)
+        if self.run:
+            self._callers[node].abandon(self.run.coordinator)
         if error and was_working and self.run and self._study_in_hand:
             self.run.fault(
                 self._study_in_hand,
@@ -171,6 +179,7 @@ class Distributed(Controller):
         orders = recorder and {
             "plan": plan_digest(self.collection.studies),
             "done": list(recorder.done),
+            "used_attempts": list(recorder.used_attempts.items()),
             "stopped": recorder.stopped,
             "metered": recorder.metered,
         }
@@ -187,6 +196,8 @@ class Distributed(Controller):
         match message:
             case ("trial", study, line):
                 recorder.record_line(study, line)
+            case ("call", kind, fields):
+                self._callers[node].receive(self.run.coordinator, kind, fields)
             case ("idle",):
                 self._events.post(node=node)
             case ("reports", reports):

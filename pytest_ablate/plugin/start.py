@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -11,11 +12,13 @@ from typing import Any
 import pytest
 
 from pytest_ablate import settings
+from pytest_ablate.calls.watcher import Watcher
 from pytest_ablate.errors import InputError
 from pytest_ablate.plugin import compat, output, timers
 from pytest_ablate.plugin.arguments import INI
 from pytest_ablate.plugin.collection import Collection
 from pytest_ablate.plugin.output import usage_errors
+from pytest_ablate.plugin.trials import WATCHER
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.redact import redact
@@ -37,7 +40,7 @@ _NO_EFFECT = (
 _OUTPUTS = ("ablate_json", "ablate_md", "ablate_html", "xmlpath", "log_file")
 
 
-def start(config: pytest.Config, reads: Reads, declared: Sequence[Study]) -> None:
+def start(config: pytest.Config, reads: Reads, declared: Sequence[Study], watcher: Watcher) -> None:
     with usage_errors():
         options = _options(config)
     settings.active.append(options.settings)
@@ -48,6 +51,8 @@ def start(config: pytest.Config, reads: Reads, declared: Sequence[Study]) -> Non
     collection = Collection(config, options, declared)
     config.pluginmanager.register(collection, "ablate-collection")
     config.pluginmanager.register(timers, "ablate-timers")
+    watcher.configure(getattr(config, "workerinput", {}).get("ablate_pid", os.getpid()))
+    config.stash[WATCHER] = watcher
     if hasattr(config, "workerinput"):
         from pytest_ablate.plugin.worker import Worker
 
@@ -90,6 +95,7 @@ def _options(config: pytest.Config) -> SessionOptions:
         resume=option.ablate_resume,
         shard=option.ablate_shard and _shard(option.ablate_shard),
         merge=option.ablate_merge and here / option.ablate_merge,
+        replay=option.ablate_replay and here / option.ablate_replay,
         early_stop=option.ablate_early_stop,
         dry_run=option.ablate_dry_run,
         freeze=option.ablate_freeze,

@@ -17,6 +17,7 @@ from pytest_ablate.plugin.trials import TrialItem
 from pytest_ablate.project import Project
 from pytest_ablate.report import terminal
 from pytest_ablate.report.model import build_report
+from pytest_ablate.report.one_case import render_case
 from pytest_ablate.report.write import store_report, write_reports
 from pytest_ablate.runner.estimate import estimate_cost
 from pytest_ablate.session.opening import cases_table, declared
@@ -80,6 +81,8 @@ class Summary:
             self._say(f"--ablate-resume: {session.not_resumed}: ran afresh.")
         elif self._options.resume:
             self._say(f"--ablate-resume: resumed with {session.recorder.kept:,} trials kept.")
+        if session.has_nothing_to_replay:
+            self._say("--ablate-replay: that run holds no replies, so every call was sent.")
         if shard := self._options.shard:
             states = run.manifest.states.items()
             faults = [
@@ -127,7 +130,7 @@ class Summary:
         if self._options.cases:
             ran = set(run.cases["case"].to_pylist())
             cases = [case for case in self._options.cases if case in ran]
-            self._text += [terminal.render_case(run, case, width=width, colour=colour) for case in cases]
+            self._text += [render_case(run, case, width=width, colour=colour) for case in cases]
         else:
             self._text.append(terminal.render(report, width=width, colour=colour).rstrip("\n"))
         wanted = {kind: config.getoption(f"ablate_{kind}") for kind in ("json", "md", "html")}

@@ -9,6 +9,9 @@ from typing import Any
 
 import pytest
 
+from pytest_ablate.calls.log import CallRules
+from pytest_ablate.calls.unowned import Unowned
+from pytest_ablate.calls.watcher import Watcher
 from pytest_ablate.errors import InputError
 from pytest_ablate.plugin import compat
 from pytest_ablate.plugin.classify import classify_exception
@@ -26,6 +29,7 @@ from pytest_ablate.study.code import why_none_is_no_score
 from pytest_ablate.study.planning import CollectedStudy
 
 RUNNER: pytest.StashKey[ItemRunner] = pytest.StashKey()
+WATCHER: pytest.StashKey[Watcher] = pytest.StashKey()
 _MOST_NAMED = 5
 
 
@@ -62,11 +66,13 @@ class ItemRunner:
         self,
         options: SessionOptions,
         sink: Callable[[], TrialSink],
+        unowned: Unowned,
         variables: VariableReads | None = None,
         place: tuple[int, int] = (0, 1),
     ) -> None:
         self._options = options
         self._sink = sink
+        self._unowned = unowned
         self._variables = variables
         self._place = place
         self._unapplied: dict[str, list[str]] = {}
@@ -74,7 +80,7 @@ class ItemRunner:
 
     @property
     def runner(self) -> Runner:
-        self._runner = self._runner or Runner(self._sink())
+        self._runner = self._runner or Runner(self._sink(), self._unowned)
         return self._runner
 
     @pytest.hookimpl(tryfirst=True)
@@ -115,6 +121,7 @@ class ItemRunner:
             function=task.function if item.obj.__wrapped__ is task.function and not item.cls else item.obj,
             fixtures=fixtures,
             host=_PytestHost(item, [*fixtures.values(), item.instance]),
+            rules=_call_rules(item),
             width=self._width(task.concurrency) if item.block.part else 1,
             timeout=None if debugging else task.timeout,
             before_each=restarter(item),
@@ -204,6 +211,12 @@ class _PytestHost:
         is_test_file = self._item.planned.is_test_file
         self._none = self._none or [why_none_is_no_score(self._function, self._owners, is_test_file)]
         return self._none[0]
+
+
+def _call_rules(item: StudyItem) -> CallRules:
+    study = item.planned.study
+    option = "exclusive=True" if study.exclusive else None if study.share else "share=False"
+    return CallRules(study.name, option and f"the study has {option}", is_owner=isinstance(item, TrialItem))
 
 
 def _hands_over(item: TrialItem) -> bool:

@@ -12,10 +12,11 @@ import orjson
 import pytest
 
 from pytest_ablate.plugin import compat
+from pytest_ablate.plugin.call_channel import RemoteLine
 from pytest_ablate.plugin.collection import Collection
 from pytest_ablate.plugin.items import KeepFixturesAlive
 from pytest_ablate.plugin.post_trial import PostTrialItem
-from pytest_ablate.plugin.trials import RUNNER, ItemRunner, TrialItem
+from pytest_ablate.plugin.trials import RUNNER, WATCHER, ItemRunner, TrialItem
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.record import TrialRecord
@@ -42,9 +43,15 @@ class Worker:
         self._inputs: Inputs | None = None
         self._end: pytest.Item | None = None
         given = config.workerinput  # type: ignore[attr-defined]
+        compat.send_one_at_a_time(given[CHANNEL].gateway)
         self._line = RemoteRecorder(given[CHANNEL])
+        self._watcher = config.stash[WATCHER]
         config.stash[RUNNER] = ItemRunner(
-            collection.options, self._recorder, reads.variables, (given["ablate_index"], given["workercount"])
+            collection.options,
+            self._recorder,
+            self._watcher.unowned,
+            reads.variables,
+            (given["ablate_index"], given["workercount"]),
         )
         config.pluginmanager.register(config.stash[RUNNER], "ablate-runner")
 
@@ -75,6 +82,12 @@ class Worker:
             return None
         runner = self._config.stash[RUNNER]
         return runner.pytest_runtest_protocol(item, self._end) or self._run(item, self._end)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        """Before any fixture calls a model. By the time that it deals out an item, the run is open."""
+        if self._collection.studies and not (self._watcher.is_connected or self._config.option.setuponly):
+            self._watcher.connect(self._line.calls)
 
     def _run_batch(self) -> bool:
         """Wait for a batch, and run as many of its items as the controller gives. False if there is none."""
@@ -118,6 +131,7 @@ class Worker:
         line, options = self._line, self._collection.options
         orders = orjson.loads(line.answer())
         line.done = set(map(tuple, orders["done"]))
+        line.used_attempts = {tuple(trial): used for trial, used in orders["used_attempts"]}
         line.stopped.update(orders["stopped"])
         line.metered = orders["metered"]
         if orders["plan"] != plan_digest(self._collection.studies):
@@ -137,6 +151,8 @@ class RemoteRecorder:
 
     def __init__(self, channel: Any) -> None:
         self.done: set[tuple[Any, ...]] = set()
+        self.used_attempts: dict[tuple[Any, ...], int] = {}
+        self.calls = RemoteLine(channel)
         self.stopped: dict[str, str] = {}
         self.metered = False
         self._channel = channel
@@ -175,7 +191,11 @@ class RemoteRecorder:
         return answer
 
     def _receive(self, message: tuple[Any, ...]) -> None:
-        if message[0] == "stop":
+        if message[0] == "closed":
+            self.calls.close()
+        if message[0] == "call":
+            self.calls.receive(*message[1:])
+        elif message[0] == "stop":
             self.stopped[message[1]] = message[2]
         elif message[0] == "go on":
             self.stopped.pop(message[1], None)

@@ -26,6 +26,7 @@ def render(report: Report) -> str:
             "dirty": manifest.dirty,
         },
         "comparisons": [c.to_dict() for c in sorted(report.comparisons, key=lambda c: c.role != "candidate")],
+        "calls": plain(report.calls),
         "left_out": list(report.left_out),
         "studies": [_study(study) for study in report.studies],
     }
@@ -52,6 +53,7 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "metrics": {name: {"direction": s.direction, "unit": s.unit} for name, s in result.metrics.items()},
         "incomplete": result.incomplete,
         "counts": result.counts,
+        "calls": result.calls,
         "strategies": result.strategies,
         "excluded": result.plan.excluded,
         "effects": result.effects,

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import shlex
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-import numpy as np
-import pyarrow as pa
-
-from pytest_ablate import arrow_io
 from pytest_ablate.report.amounts import unit_for
-from pytest_ablate.store.record import LARGE, TrialRecord
-from pytest_ablate.store.redact import redact
+from pytest_ablate.report.calls import describe_calls
 from pytest_ablate.store.run import Run, StudyState
 from pytest_ablate.text import printable, visible
 from pytest_ablate.verdict.comparison import Comparison, Verdict
 from pytest_ablate.verdict.figures import Unit
-from pytest_ablate.verdict.result import StudyResult
+from pytest_ablate.verdict.result import CallCounts, StudyResult
 
 if TYPE_CHECKING:
     from pytest_ablate.ledger.history import Drift, History
@@ -35,6 +29,8 @@ class StudyReport:
     history: History | None = None
     drift: dict[str, tuple[Drift, ...]] = field(default_factory=dict)
     """For each candidate, the capabilities that are worse than at their best promotion, worst first."""
+    calls: tuple[str, ...] = ()
+    """Sentences on its model calls."""
 
     @property
     def name(self) -> str:
@@ -80,6 +76,13 @@ class Report:
         return [comparison for study in self.studies for comparison in study.result.comparisons]
 
     @property
+    def calls(self) -> CallCounts:
+        """Those of every study, and those that no trial owns."""
+        rest = self.run.manifest.unowned
+        unowned = CallCounts(rest.sent, rest.sent, spent=None if rest.unpriced else rest.spent)
+        return sum((study.result.calls for study in self.studies), unowned)
+
+    @property
     def verdict(self) -> Verdict | None:
         """The worst verdict. None where everything is complete and nothing is gated."""
         return "incomplete" if self.left_out else worst_verdict(study.verdict for study in self.studies)
@@ -111,7 +114,11 @@ def build_report(
     source: Sequence[str] = (),
     left_out: Sequence[str] = (),
 ) -> Report:
-    return Report(run, tuple(_study(run, result, ledger) for result in results), command, source, left_out)
+    studies = [
+        replace(_study(run, r, ledger), calls=describe_calls(run, r, is_last=r is results[-1]))
+        for r in results
+    ]
+    return Report(run, tuple(studies), command, source, left_out)
 
 
 def near(path: Path) -> str:
@@ -139,70 +146,3 @@ def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
 
 def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     return min(filter(None, verdicts), key=get_args(Verdict).index, default=None)
-
-
-# Single cases with their trials and outputs, fetched from a run when a view asks for them.
-# Texts are redacted here too, because those of a table or a log have not been before.
-
-
-@dataclass(frozen=True)
-class Case:
-    """One case with its fields and its trials."""
-
-    study: str
-    task: str
-    id: str
-    group: str
-    capability: str
-    fields: dict[str, str]
-    trials: dict[str, list[TrialRecord]] = field(default_factory=dict)
-    """By strategy in declared order, and then by seed."""
-
-
-def rows_of(run: Run, case_id: str) -> list[int]:
-    """Every task that has a case of this id has a row for it."""
-    return [row for row, name in enumerate(run.cases["case"].to_pylist()) if name == case_id]
-
-
-def read_cases(run: Run, rows: Sequence[int], strategies: Collection[str] | None = None) -> dict[int, Case]:
-    """Read some cases with their trials. Outputs can be large, so `add_outputs` fetches those to show."""
-    cases = {
-        row: Case(c["study"], c["task"], c["case"], c["group"], c["capability"], _fields(c["fields"]))
-        for row, c in zip(rows, run.cases.take(arrow_io.to_arrow(rows, pa.int64())).to_pylist(), strict=True)
-    }
-    wanted = np.isin(arrow_io.integers(run.trials["case_row"]), rows)
-    if strategies is not None:
-        codes, names = arrow_io.coded(run.trials["strategy"])
-        wanted &= np.isin(codes, [code for code, name in enumerate(names.to_pylist()) if name in strategies])
-    trials = arrow_io.where(
-        run.trials.drop_columns([n for n in LARGE if n in run.trials.column_names]), wanted
-    )
-    # The incumbent is in no plan's strategies, and comes first as the baseline.
-    order = {(plan.name, name): i for plan in run.manifest.studies for i, name in enumerate(plan.strategies)}
-    records = map(TrialRecord.from_row, trials.to_pylist())
-    for trial in sorted(
-        records, key=lambda t: (order.get((cases[t.case_row].study, t.strategy), -1), t.seed)
-    ):
-        for name, text in trial.texts.items():
-            setattr(trial, name, redact(text))
-        cases[trial.case_row].trials.setdefault(trial.strategy, []).append(trial)
-    return cases
-
-
-def add_outputs(run: Run, trials: Iterable[TrialRecord]) -> None:
-    from pytest_ablate.store.outputs import output_pieces
-
-    wanted = {(trial.case_row, trial.strategy, trial.seed): trial for trial in trials}
-    for piece in output_pieces(run, sorted({row for row, _, _ in wanted})):
-        keys = zip(*(piece[name].to_pylist() for name in ("case_row", "strategy", "seed")), strict=True)
-        for key, output in zip(keys, piece["output"], strict=True):
-            if key in wanted and output.is_valid:
-                wanted[key].output = redact(output.as_py())
-
-
-def _fields(text: str | None) -> dict[str, str]:
-    fields = redact.within(json.loads(text or "{}"))
-    fields = fields if isinstance(fields, dict) else {"case": fields}
-    return {
-        name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in fields.items()
-    }

@@ -139,7 +139,7 @@ def notes(study: StudyReport) -> list[str]:
     if study.state.frozen:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
     lines += [_drift(study, name) for name in study.drift]
-    return [*lines, *result.notes, *filter(None, [_effort(study)])]
+    return [*lines, *result.notes, *study.calls, *filter(None, [_effort(study)])]
 
 
 def _drift(study: StudyReport, candidate: str) -> str:
@@ -170,7 +170,7 @@ def _effort(study: StudyReport) -> str | None:
         (counts.zeroed, f"{count(counts.zeroed, 'error')} scored 0"),
         (counts.retries, count(counts.retries, "retry", "retries")),
         (counts.cut_off_replies, f"{count(counts.cut_off_replies, 'reply', 'replies')} cut off"),
-        (counts.spent, spent),
+        (counts.spent and not study.result.calls.made, spent),
         (counts.judge_cost, f"{dollars(counts.judge_cost)} in judges' calls"),
     ]
     shown = [text for figure, text in parts if figure]

@@ -1,4 +1,4 @@
-"""The terminal summary, and one case across strategies and seeds."""
+"""The terminal summary."""
 
 from __future__ import annotations
 
@@ -7,16 +7,12 @@ import itertools
 import math
 from collections import Counter
 
-from pytest_ablate.errors import InputError
-from pytest_ablate.report import model, summary, tables
-from pytest_ablate.report.amounts import duration
+from pytest_ablate.report import summary, tables
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.report.screen import Screen
 from pytest_ablate.report.summary import first
 from pytest_ablate.report.tables import Table, tone_of
-from pytest_ablate.store.record import TrialRecord
-from pytest_ablate.store.run import Run
-from pytest_ablate.text import clip, count, dollars, some
+from pytest_ablate.text import clip, some
 from pytest_ablate.verdict.comparison import Comparison
 
 MAX_ROWS = 12
@@ -184,63 +180,3 @@ def render_ranking(study: StudyReport, cost: str | None, *, width: int, colour: 
     for note in study.result.notes:
         screen.say(note)
     return str(screen)
-
-
-def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
-    """A case's fields, and each strategy's scores and outputs. Nothing is cut."""
-    cases = model.read_cases(run, model.rows_of(run, case_id))
-    if not cases:
-        some = ", ".join(map(repr, run.cases["case"].slice(0, 3).to_pylist()))
-        raise InputError(f"The run has no case {case_id!r}. Give a whole id, such as {some}.")
-    model.add_outputs(run, (t for case in cases.values() for arm in case.trials.values() for t in arm))
-    screen = Screen(width, colour)
-    for case in cases.values():
-        screen.gap()
-        screen.say(f"{case.study}: case {case.id} of {case.task}", "bold")
-        screen.say(
-            f"capability {case.capability}" + (f", group {case.group}" if case.group != case.id else ""),
-            "dim",
-        )
-        for name, value in case.fields.items():
-            if value != case.id:
-                _quote(screen, name, value)
-        for strategy, trials in case.trials.items():
-            screen.gap()
-            screen.say(strategy, "bold")
-            # Seeds that agree are shown once.
-            for _, same in itertools.groupby(trials, lambda t: (t.status, t.score, t.texts, t.metrics)):
-                _trials(screen, list(same))
-        if not case.trials:
-            screen.say("This run has no trial of it.")
-    return str(screen)
-
-
-def _trials(screen: Screen, trials: list[TrialRecord]) -> None:
-    trial = trials[0]
-    facts = [] if trial.score is None else [f"score {trial.score:g}"]
-    facts += [trial.status] if trial.status != "ok" else []
-    facts += [
-        f"{name} {dollars(v) if name in ('cost', 'judge_cost') else f'{v:g}'}"
-        for name, v in (trial.metrics or {}).items()
-    ]
-    if times := [t.seconds for t in trials if t.seconds is not None]:
-        facts.append(duration(sum(times) / len(times)))
-    if retries := sum((t.attempts or 1) - 1 for t in trials):
-        facts.append(count(retries, "retry", "retries"))
-    seeds = f"seed{'s' * (len(trials) > 1)} {', '.join(str(t.seed) for t in trials)}"
-    screen.say(
-        f"{seeds}: {', '.join(facts) or 'no score'}", "bad" if trial.status == "error" else "plain", indent=2
-    )
-    for name, text in trial.texts.items():
-        _quote(screen, name, text, indent=4)
-
-
-def _quote(screen: Screen, name: str, text: str, *, indent: int = 2) -> None:
-    """Users' text, behind a bar where it has several lines, so that none can pass for a line of ours."""
-    lines = text.replace("\r\n", "\n").split("\n")
-    if len(lines) == 1:
-        screen.line(f"{' ' * indent}{name}: {text}")
-        return
-    screen.line(f"{' ' * indent}{name}:")
-    for line in lines:
-        screen.line(f"{' ' * indent}│ {line}")

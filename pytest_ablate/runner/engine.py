@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pytest_ablate.calls.log import Outage, RecordedTrial
+from pytest_ablate.calls.unowned import Unowned
 from pytest_ablate.runner import calls, results
 from pytest_ablate.runner.calls import Window
 from pytest_ablate.runner.capture import capture_return
@@ -18,7 +20,6 @@ from pytest_ablate.store.record import Status, TrialRecord
 from pytest_ablate.store.redact import redact
 from pytest_ablate.study.blocks import Block, cases_in_turn, interleaved, trial_label, turns
 from pytest_ablate.study.content import copy_case
-from pytest_ablate.study.trial import Trial
 from pytest_ablate.text import clip
 
 # Stop a strategy whose first trials all fail in the same words, as they do with a wrong key or URL.
@@ -40,7 +41,7 @@ class Breaker:
         """The study's stopped strategies. The set grows as more stop."""
         return self._tripped[study]
 
-    def see(self, study: str, trial: Trial, error: str | None) -> None:
+    def see(self, study: str, trial: RecordedTrial, error: str | None) -> None:
         key = (study, trial.strategy)
         if key in self._sound:
             return
@@ -62,7 +63,7 @@ _jitter = random.Random()  # not the global one, which tasks may have seeded
 class Runner:
     """Runs blocks of trials in this process, and hands each finished trial to a sink."""
 
-    def __init__(self, sink: TrialSink) -> None:
+    def __init__(self, sink: TrialSink, unowned: Unowned) -> None:
         self.breaker = Breaker()
         self.started = 0
         """How many trials this process has taken up."""
@@ -71,6 +72,7 @@ class Runner:
         self.scored: set[tuple[str, str]] = set()
         """The study and name of each strategy that has scored a trial here."""
         self._sink = sink
+        self._unowned = unowned
         self._window = Window()
         self._threads = calls.Threads()
         self._environment = Environment(self._window)
@@ -124,7 +126,7 @@ class Runner:
         self._threads.close()
         self._window.close()
 
-    def _trials(self, job: Job, in_place: bool) -> Iterator[tuple[int, Trial, tuple[Any, ...]]]:
+    def _trials(self, job: Job, in_place: bool) -> Iterator[tuple[int, RecordedTrial, tuple[Any, ...]]]:
         """The trials to start, each with its strategy (and a pairwise task's baseline) built and in force."""
         block, sink, environment = job.block, self._sink, self._environment
         planned, study = block.task, block.task.task.study
@@ -134,6 +136,7 @@ class Runner:
             sink.stopped,
             self.breaker.tripped(study.name),
         )
+        used_attempts = sink.used_attempts
         ready: dict[tuple[str, int], tuple[Built, tuple[Any, ...]]] = {}
         groups = [block.strategies] if in_place else self._side_by_side(job)
         for step, names in turns(groups):
@@ -146,7 +149,10 @@ class Runner:
                 built, arms = ready.get((name, seed)) or ready.setdefault(
                     (name, seed), self._arms(job, name, seed)
                 )
-                trial = Trial(planned.name, ids[index], name, seed)
+                trial = RecordedTrial(planned.name, ids[index], name, seed)
+                trial.rules = job.rules
+                if used_attempts:
+                    trial.earlier_attempts = used_attempts.get((planned.first_row + index, name, seed), 0)
                 if built.error:
                     self.started += 1
                     trial.attempt = 0
@@ -192,7 +198,7 @@ class Runner:
             return Built(None, {}), taking_turns(built, baseline)
         return baseline if baseline.error else built, (built.value, baseline.value)
 
-    def _run_in_place(self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> None:
+    def _run_in_place(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> None:
         while True:
             outcome = calls.call(*_bind(job, index, trial, arms), trial)
             if (pause := self._settle(job, index, trial, arms, outcome)) is None:
@@ -200,7 +206,7 @@ class Runner:
             time.sleep(pause)
             trial = trial.retry()
 
-    async def _run_in_window(self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> None:
+    async def _run_in_window(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> None:
         import asyncio
 
         while True:
@@ -217,12 +223,23 @@ class Runner:
             trial = trial.retry()
 
     def _settle(
-        self, job: Job, index: int, trial: Trial, arms: tuple[Any, ...], outcome: calls.Outcome
+        self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...], outcome: calls.Outcome
     ) -> float | None:
         """Record the trial, or return how long to wait before it is tried again."""
         value, error, seconds = outcome
         task = job.block.task.task
         trial.close()
+        trial.has_ended = True
+        if self._unowned.last:
+            self._unowned.count_against(trial, seconds)
+        if log := trial.calls:
+            log.end()
+            kind = None if error is None else job.host.classify_exception(error, arms)
+            if log.is_refused and kind is not ExceptionKind.ABORT:
+                self._record_refused(job, index, trial, seconds)  # neither on_error nor retries apply
+                return None
+            if log.failures and not task.fallbacks and kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
+                error = Outage.of(next(iter(log.failures.values())))
         record = _blank(job, index, trial)
         if error is None:
             try:
@@ -257,14 +274,24 @@ class Runner:
             self._record_error(job, index, trial, error, _STATUS[mode], seconds)
         return None
 
+    def _record_refused(self, job: Job, index: int, trial: RecordedTrial, seconds: float) -> None:
+        record = _blank(job, index, trial)
+        record.status, record.error = "error", "the budget had no room for its next model call"
+        record.used_attempts = trial.earlier_attempts + trial.attempt - 1
+        results.add_measurements(record, trial, seconds, job.block.task.task.study)
+        self._sink.record(job.plan.name, record)
+
     def _record_error(
-        self, job: Job, index: int, trial: Trial, error: BaseException, status: Status, seconds: float
+        self, job: Job, index: int, trial: RecordedTrial, error: BaseException, status: Status, seconds: float
     ) -> None:
         text = results.describe(error)
         if not trial.attempt:
             text = f"the strategy {trial.strategy!r} could not be built: {text}"
         record = _blank(job, index, trial)
         record.status, record.error, record.score = status, text, 0.0 if status == "zeroed" else None
+        if trial.calls:
+            # After an outage the replies so far are sound. Any other error may have come of a bad one.
+            record.used_attempts = trial.earlier_attempts + trial.attempt - bool(trial.calls.failures)
         self._record(job, record, trial, seconds)
         if status == "error":
             text = clip(text, _LONGEST_SHOWN)
@@ -273,24 +300,24 @@ class Runner:
         elif status == "skipped":
             self.last_skip = error
 
-    def _fail(self, trial: Trial, text: str, error: BaseException, *, first: bool) -> None:
+    def _fail(self, trial: RecordedTrial, text: str, error: BaseException, *, first: bool) -> None:
         label = trial_label(trial.case_id, trial.strategy, trial.seed)
         self._failures.append(Failure(label, trial.strategy, text, error, first))
 
-    def _record(self, job: Job, record: TrialRecord, trial: Trial, seconds: float) -> None:
+    def _record(self, job: Job, record: TrialRecord, trial: RecordedTrial, seconds: float) -> None:
         study = job.plan.name
-        results.add_measurements(record, trial, seconds)
+        results.add_measurements(record, trial, seconds, job.block.task.task.study)
         self._sink.record(study, record)
         if record.status == "ok":
             self.scored.add((study, trial.strategy))
         self.breaker.see(study, trial, record.error if record.status == "error" else None)
 
 
-def _blank(job: Job, index: int, trial: Trial) -> TrialRecord:
+def _blank(job: Job, index: int, trial: RecordedTrial) -> TrialRecord:
     return TrialRecord(job.block.task.first_row + index, trial.strategy, trial.seed)
 
 
-def _bind(job: Job, index: int, trial: Trial, arms: tuple[Any, ...]) -> tuple[Any, dict[str, Any]]:
+def _bind(job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> tuple[Any, dict[str, Any]]:
     """The function to call and its arguments. Each attempt gets its own copy of the case."""
     planned = job.block.task
     arguments = dict(job.fixtures)

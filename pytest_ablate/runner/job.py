@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from pytest_ablate.calls.log import CallRules
 from pytest_ablate.store.record import TrialRecord
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.plan import StudyPlan
@@ -47,6 +48,10 @@ class TrialSink(Protocol):
         """The case row, strategy and seed of each trial that a resumed run already has."""
 
     @property
+    def used_attempts(self) -> Mapping[tuple[int, str, int], int]:
+        """For a resumed run's errors: the attempts whose replies must not be given again."""
+
+    @property
     def stopped(self) -> Mapping[str, str]:
         """The studies that are to start no more trials, and why."""
 
@@ -68,6 +73,7 @@ class Job:
     function: Callable[..., Any]
     fixtures: Mapping[str, Any]
     host: Host
+    rules: CallRules
     width: int = 1
     """How many of its trials this process may have in flight."""
     timeout: float | None = None

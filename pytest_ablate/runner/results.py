@@ -9,10 +9,13 @@ import time
 import traceback
 from typing import Any
 
+from pytest_ablate.calls.log import Outage, RecordedTrial
+from pytest_ablate.runner.budget import declared_cost
 from pytest_ablate.store.record import LARGEST_TEXT, TrialRecord
 from pytest_ablate.store.redact import redact
 from pytest_ablate.study.content import canonical, digest
-from pytest_ablate.study.trial import Result, Trial, as_number
+from pytest_ablate.study.study import Study
+from pytest_ablate.study.trial import Result, Trial, as_number, is_cost
 from pytest_ablate.text import clip
 
 _LONGEST_ASSERTION = 500
@@ -51,19 +54,32 @@ def add_wrong_answer(record: TrialRecord, error: BaseException, trial: Trial) ->
         record.output = f"failed: {said}"
 
 
-def add_measurements(record: TrialRecord, trial: Trial, seconds: float) -> None:
+def add_measurements(record: TrialRecord, trial: RecordedTrial, seconds: float, study: Study) -> None:
     """Fill in what every trial has, however it ended."""
     record.started = time.time() - seconds
     record.seconds = max(seconds + trial.extra_seconds, 0.0)
     record.attempts = trial.attempt
     if metrics := trial.metrics:
         record.metrics = metrics.copy()  # an abandoned thread may go on logging
-        if "cost" in metrics or "judge_cost" in metrics:
-            record.spent = max(metrics.get("cost", 0.0) + metrics.get("judge_cost", 0.0) - trial.unspent, 0.0)
+    if metrics or trial.calls:
+        _add_spending(record, trial, study)
     if trial.touched:
         record.touched = sorted(map(redact, trial.touched))
     if trial.returned is not None and record.output is None:
         _add_output(record, trial.returned)
+
+
+def _add_spending(record: TrialRecord, trial: RecordedTrial, study: Study) -> None:
+    metrics, unspent, lost = record.metrics or {}, trial.unspent, 0.0
+    if log := trial.calls:
+        with log.lock:
+            metrics = log.add_to(record, declared_cost(study.cost, trial.strategy))
+        unspent, lost = unspent + log.totals.saved, log.totals.lost
+        if record.sent == 0 and "cost" in log.totals.unknown and not log.totals.saved:
+            unspent += metrics.get("cost", 0.0)  # what the task itself logged for calls that were not sent
+    costs = [value for name, value in metrics.items() if is_cost(name)]
+    if costs or lost:
+        record.spent = max(round(sum(costs) - unspent, 12), 0.0) + lost
 
 
 def _gist(said: str) -> str:
@@ -97,7 +113,9 @@ def as_text(value: Any) -> str:
 
 def describe(error: BaseException) -> str:
     redact.refresh()
-    said = str(error) if isinstance(error, NoScoreError) else traceback.format_exception_only(error)[0]
+    said = (
+        str(error) if isinstance(error, NoScoreError | Outage) else traceback.format_exception_only(error)[0]
+    )
     return redact(clip(said.strip(), LARGEST_TEXT))
 
 

@@ -43,7 +43,7 @@ _WORDS = re.compile(r"'?[a-z]{1,14}\d{0,3}([-_./]([a-z]{1,14}\d{0,3}|\d{1,4}))*'
 _SETTINGS_FILE = re.compile(
     r"""["'](\.env[\w.]*|[\w./-]{1,200}\.(?:json|ya?ml|toml|ini|cfg|conf|env|txt))["']"""
 )
-_OWN_OPTION = re.compile(r"--ablate-(budget|max-concurrency|dir|ledger|pack)([= ]\S+)?")
+_OWN_OPTION = re.compile(r"--ablate-(budget|max-concurrency|dir|ledger|pack|reuse)([= ]\S+)?")
 _OWN_KEY = re.compile(r"^\s*ablate_\w+\s*[=:].*$", re.M)
 
 
@@ -69,7 +69,14 @@ class Inputs:
         self._reads = reads
         self._settings = {name for path in options.config_files if (name := self.project.name(path))}
         settings = options.settings
-        own = (settings.dir, settings.ledger, options.merge, options.baseline, *options.outputs)
+        own = (
+            settings.dir,
+            settings.ledger,
+            options.merge,
+            options.replay,
+            options.baseline,
+            *options.outputs,
+        )
         self._own = tuple(f"{name}/" for path in own if path and (name := self.project.name(path)))
         self._hashed: set[str] = set()
 

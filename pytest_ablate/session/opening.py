@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 import platform
@@ -34,11 +35,12 @@ from pytest_ablate.ledger.receipts import Receipt, last_receipt, study_folder
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.store import runs
-from pytest_ablate.store.folder import JOURNAL_FILE, RunFolder
+from pytest_ablate.store.entries import Entries
+from pytest_ablate.store.folder import JOURNAL_FILE, REPLIES_FILE, RunFolder
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.record import LARGEST_TEXT
 from pytest_ablate.store.redact import redact
-from pytest_ablate.store.run import CASES, Manifest, StudyState
+from pytest_ablate.store.run import CASES, Manifest, StudyState, UnownedCalls
 from pytest_ablate.store.runs import claim, differences, find_runs, open_shards
 from pytest_ablate.study.content import canonical
 from pytest_ablate.study.footprint import Footprint
@@ -261,6 +263,9 @@ def start_or_resume(
         left_out=tuple(selection.left_out),
     )
     shards = _shards(options.merge, manifest, cases, inputs) if options.merge else []
+    manifest = dataclasses.replace(
+        manifest, unowned=sum((s.manifest.unowned for s in shards), UnownedCalls())
+    )
     found = find_interrupted(options.settings.dir, manifest, cases, inputs) if options.resume else None
 
     blocked: dict[str, str] = {}
@@ -331,4 +336,7 @@ def _adopt_shard(folder: RunFolder, shard: RunFolder, number: int) -> None:
     live = (
         table.filter(pc.invert(is_among(table["strategy"], [INCUMBENT]))) for table in shard.with_outputs()
     )
+    if (shard.path / REPLIES_FILE).is_file():
+        with contextlib.closing(Entries(folder.path / REPLIES_FILE)) as replies:
+            replies.take_in(shard.path / REPLIES_FILE)
     folder.adopt(f"shard-{number}", live, shard.run().trials.column_names)

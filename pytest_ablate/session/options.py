@@ -20,6 +20,7 @@ class SessionOptions:
     resume: bool = False
     shard: tuple[int, int] | None = None
     merge: Path | None = None
+    replay: Path | None = None
     early_stop: bool = False
     dry_run: bool = False
     freeze: bool = False

@@ -20,6 +20,8 @@ from pytest_ablate.study.reach import remembers
 # Who is running: the user's frames on the call stack, at the moment that a file or a variable is read.
 
 _FRAMEWORK = ("_pytest", "pluggy", "xdist", "execnet")
+_CALLERS = ("pytest_ablate.runner", "pytest_ablate.calls.hooks.for_threads")
+"""The modules that call a task or a strategy."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def stack_at(frame: FrameType | None) -> Stack:
             if is_module:
                 break
         frame = frame.f_back
-    for_strategy = frame is None or module_of(frame).startswith("pytest_ablate.runner")
+    for_strategy = frame is None or module_of(frame).startswith(_CALLERS)
     return Stack(tuple(sites), at_import, by_library_import, for_strategy)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import orjson
+import pyarrow as pa
 
-from pytest_ablate.arrow_io import is_among
-from pytest_ablate.runner.budget import Budget, per_trial
+from pytest_ablate.arrow_io import is_among, valid, where
+from pytest_ablate.runner.budget import Budget, declared_cost, per_trial
 from pytest_ablate.session.inputs import UNHASHED, Inputs
 from pytest_ablate.store.folder import RunFolder
 from pytest_ablate.store.record import SETTLED, TrialRecord
@@ -66,14 +67,14 @@ class Recorder:
     ) -> None:
         self.folder = folder
         self._inputs = inputs
-        self.done = _settled(folder)
+        self.done, self.used_attempts = _earlier(folder)
         self.kept = sum(strategy != INCUMBENT for _, strategy, _ in self.done)
         """How many trials the run already had."""
         self.stopped: dict[str, str] = {}
         self.faults: dict[str, str] = {}
         """Why a study was cut short. A resumed run starts without these."""
         self.unapplied: dict[tuple[str, str], Sequence[str]] = {}
-        """By study and process: the variables of `with_env` that have not taken effect there."""
+        """By study and process: the faults that resuming does not mend."""
         self.on_stop: Callable[[str, str], None] = lambda study, why: None
         self.recorded = {planned.name: 0 for planned in studies}
         """How many trials each study has had in this session."""
@@ -87,6 +88,7 @@ class Recorder:
         }
         self.budget = Budget(budget, prices)
         self.metered = budget is not None or any(prices.values())
+        self._declared = {planned.name: planned.study.cost for planned in studies}
 
     def admit(self, study: str, strategy: str) -> bool:
         if not self.metered:
@@ -94,15 +96,20 @@ class Recorder:
         with self.lock:
             if self.budget.admit((study, strategy)):
                 return True
-            budget = self.budget.budget
+            self.out_of_budget(study)
+            return False
+
+    def out_of_budget(self, study: str | None) -> None:
+        """None stops every study."""
+        budget = self.budget.budget
+        for name in self.recorded if study is None else [study]:
             self.cut_short(
-                study,
+                name,
                 "it has no budget for the extra seeds. Allow them with --ablate-budget USD."
                 if budget is None
                 else f"the run stopped at its budget of {dollars(budget)}. "
                 "Go on with --ablate-resume, which has a new budget.",
             )
-            return False
 
     def record(self, study: str, trial: TrialRecord) -> None:
         self.record_line(study, trial.to_line(), trial)
@@ -120,9 +127,19 @@ class Recorder:
             if self.metered or self.looks.next:
                 trial = trial or TrialRecord.from_row(orjson.loads(line))
                 if self.metered:
-                    self.budget.settle((study, trial.strategy), trial.attempts or 0, trial.spent)
+                    self._charge(study, trial)
                 if trial.status != "error":
                     self.looks.settle((trial.case_row, trial.strategy, trial.seed))
+
+    def _charge(self, study: str, trial: TrialRecord) -> None:
+        self.budget.settle((study, trial.strategy), trial)
+        is_unknown = trial.unpriced and declared_cost(self._declared[study], trial.strategy) is None
+        if is_unknown and self.budget.budget is not None:
+            self.cut_short(
+                study,
+                f"the budget cannot be kept, because a cost is unknown: {trial.why_unknown}. "
+                "Or declare what a trial costs, with Study(cost=…).",
+            )
 
     def note_source(self, name: str, digest: str | None) -> None:
         with self.lock:
@@ -164,9 +181,16 @@ class Recorder:
             )
 
 
-def _settled(folder: RunFolder) -> set[tuple[int, str, int]]:
+def _earlier(folder: RunFolder) -> tuple[set[tuple[int, str, int]], dict[tuple[int, str, int], int]]:
+    """The trials that a resumed run has settled, and the attempts that each of its errors used up."""
     if folder.is_empty():
-        return set()
+        return set(), {}
     trials = folder.run().trials
-    trials = trials.filter(is_among(trials["status"], SETTLED))
-    return set(zip(*(trials[name].to_pylist() for name in ("case_row", "strategy", "seed")), strict=True))
+    settled = trials.filter(is_among(trials["status"], SETTLED))
+    errors = where(trials, valid(trials["used_attempts"]))
+    used = dict(zip(_keys(errors), errors["used_attempts"].to_pylist(), strict=True))
+    return set(_keys(settled)), used
+
+
+def _keys(trials: pa.Table) -> Iterator[tuple[int, str, int]]:
+    return zip(*(trials[name].to_pylist() for name in ("case_row", "strategy", "seed")), strict=True)

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from pytest_ablate.errors import InputError
 from pytest_ablate.ledger import frozen
 from pytest_ablate.runner.estimate import CostEstimate, estimate_cost
+from pytest_ablate.session.coordinator import Coordinator
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.opening import Selection, declared, start_or_resume
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.session.recorder import Recorder
+from pytest_ablate.session.replies import Replies
 from pytest_ablate.store import runs
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import GateResult, Manifest, Run
@@ -22,6 +24,7 @@ from pytest_ablate.study.plan import INCUMBENT, Batch
 from pytest_ablate.study.planning import CollectedStudy
 from pytest_ablate.study.schedule import Assignment
 from pytest_ablate.verdict import judge
+from pytest_ablate.verdict.calls import count_calls
 from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.result import StudyResult, with_custom_gates
 from pytest_ablate.verdict.trial_index import TrialIndex
@@ -42,10 +45,15 @@ class Session:
         self.studies = {planned.name: planned for planned in selection.studies}
         self.options = options
         self._inputs = inputs
+        replayed = runs.reply_files(options.replay, options.settings.dir) if options.replay else []
+        self.has_nothing_to_replay = bool(options.replay and not replayed)
         self._opened = start_or_resume(selection, options, inputs, versions)
         self._folder = self._opened.folder
         self._manifest = self._folder.manifest
         self.recorder = Recorder(self._folder, selection.studies, options.settings.budget, inputs)
+        live = [planned.name for planned in selection.studies if not planned.plan.uses_incumbent]
+        replies = Replies(self._folder.path, options.settings, replayed, live, self._note_stale)
+        self.coordinator = Coordinator(self.recorder, replies)
         self._judged: dict[str, tuple[object, StudyResult]] = {}
         self._choices: dict[str, tuple[object, Choice | InputError]] = {}
         self._unjudged: Counter[str] = Counter()
@@ -152,12 +160,15 @@ class Session:
         """The study's result, with the word of its custom gates."""
         result = self.judge(study)
         if self._unjudged[study]:  # they change no verdict, but they were paid for
-            counts = Completeness(TrialIndex(self.run(), result.plan)).counts()
-            result = dataclasses.replace(result, counts=counts)
+            trials = TrialIndex(self.run(), result.plan)
+            result = dataclasses.replace(
+                result, counts=Completeness(trials).counts(), calls=count_calls(trials)
+            )
         return with_custom_gates(result, self._manifest.state(study).gate_results)
 
     def close(self) -> Run:
         """Seal the run. If that fails, its journal still holds every trial."""
+        self.coordinator.close()
         with self.recorder.lock:
             self._inputs.note_written(self.recorder)
             for study, (_, result) in self._judged.items():
@@ -185,8 +196,13 @@ class Session:
         cost = estimate_cost(planned, own, promote=self.options.promote)
         return cost if cost.planned.dollars else None
 
+    def _note_stale(self, study: str, why: str) -> None:
+        self.recorder.note_unapplied(study, [why], "replies")
+
     def _with_faults(self) -> Manifest:
-        manifest = self._manifest
+        manifest = dataclasses.replace(
+            self._manifest, unowned=self._manifest.unowned + self.coordinator.unowned
+        )
         for study, fault in list(self.recorder.faults.items()):
             state = manifest.state(study)
             manifest = manifest.with_state(study, dataclasses.replace(state, faults=(fault, *state.faults)))

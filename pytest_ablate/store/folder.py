@@ -24,6 +24,7 @@ from pytest_ablate.store.run import FORMAT, WRITTEN, Manifest, Run
 CASES_FILE = "cases.arrow"
 TRIALS_FILE = "trials.parquet"
 JOURNAL_FILE = "journal.jsonl"
+REPLIES_FILE = "replies.sqlite"
 _READS_FILE = "reads.jsonl"
 
 _LABELS = ["study", "task", "case", "group", "capability"]
@@ -120,13 +121,13 @@ class RunFolder:
         for table in self._tables(outputs=True):
             kept = keep[start : start + len(table)]
             start += len(table)
-            yield where(_conform(table, schema_with(table.column_names)), kept)
+            yield where(conform(table, schema_with(table.column_names)), kept)
 
     def seal(self, manifest: Manifest) -> None:
         bare = schema_with(self._all().column_names)
         schema = pa.schema([*(self.cases.schema.field(name) for name in _LABELS), *bare])
         labels = self.cases.select(_LABELS)
-        pieces = (_conform(table, bare) for table in self.with_outputs())
+        pieces = (conform(table, bare) for table in self.with_outputs())
         labelled = (
             pa.table([*labels.take(table["case_row"]).columns, *table.columns], _LABELS + table.column_names)
             for table in in_order(pieces, self._size(), len(self.cases), self.path)
@@ -179,12 +180,13 @@ class RunFolder:
                 ) as writer,
             ):
                 for table in tables:
-                    writer.write_table(_conform(table, schema))
+                    writer.write_table(conform(table, schema))
             digest = sha256(temporary)
         self._files[path.name] = digest
 
 
-def _conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table in this schema, with nulls for the columns that it lacks."""
     present = set(table.column_names)
     columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
     return pa.Table.from_arrays(columns, schema=schema)

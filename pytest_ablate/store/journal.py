@@ -91,7 +91,9 @@ class Journal:
         start, end = sum(chunk.size for chunk in self._chunks), self.size
         while start < end:
             trials, size = self._read(start, min(_CHUNK_BYTES, end - start))
-            whole = sum(trials[name].nbytes for name in LARGE) <= _SHORT_OUTPUT * len(trials)
+            whole = sum(trials[name].nbytes - 8 * len(trials) for name in LARGE) <= _SHORT_OUTPUT * len(
+                trials
+            )
             self._chunks.append(_Chunk(start, size, trials if whole else trials.drop_columns(LARGE), whole))
             start += size
 

@@ -1,4 +1,4 @@
-"""Outputs, which are too large to hold in memory, fetched for the cases that a view shows."""
+"""Outputs and transcripts, which are too large to hold in memory, fetched for the cases that a view shows."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pytest_ablate.arrow_io import arrow_file, to_arrow, to_table
-from pytest_ablate.store.folder import TRIALS_FILE, RunFolder
+from pytest_ablate.store.folder import TRIALS_FILE, RunFolder, conform
 from pytest_ablate.store.record import LARGE, TRIALS
 from pytest_ablate.store.run import Run
 from pytest_ablate.store.runs import find_runs, open_shards
@@ -19,7 +19,7 @@ _SCHEMA = pa.schema([TRIALS.field(name) for name in ("case_row", "strategy", "se
 
 
 def read_outputs(run: Run, case_rows: Sequence[int]) -> pa.Table:
-    """`case_row`, `strategy`, `seed` and `output` of every trial of these cases."""
+    """`case_row`, `strategy`, `seed`, `output` and `transcript` of every trial of these cases."""
     return pa.concat_tables([to_table({}, _SCHEMA, 0), *output_pieces(run, case_rows)])
 
 
@@ -27,16 +27,12 @@ def output_pieces(run: Run, case_rows: Sequence[int]) -> Iterator[pa.Table]:
     """The same, in pieces of bounded size."""
     wanted = to_arrow(case_rows, pa.int32())
     for table in _tables(run, wanted):
-        yield table.select(_SCHEMA.names).filter(pc.is_in(table["case_row"], wanted)).cast(_SCHEMA)
+        yield conform(table, _SCHEMA).filter(pc.is_in(table["case_row"], wanted))
 
 
 def _tables(run: Run, wanted: pa.Array) -> Iterable[pa.Table]:
     if run.folder is None:
-        absent = [field for field in _SCHEMA if field.name not in run.trials.column_names]
-        nulls = [pa.nulls(len(run.trials), field.type) for field in absent]
-        return [
-            pa.table([*run.trials.columns, *nulls], [*run.trials.column_names, *(f.name for f in absent)])
-        ]
+        return [run.trials]
     found = find_runs(run.folder)
     if found == [run.folder] and run.manifest.finished:
         return _sealed(run.folder / TRIALS_FILE, wanted)
@@ -49,4 +45,4 @@ def _sealed(path: Path, wanted: pa.Array) -> Iterator[pa.Table]:
     with arrow_file(path) as source, pq.ParquetFile(source) as file:
         for index in range(file.num_row_groups):
             if pc.any(pc.is_in(file.read_row_group(index, ["case_row"])["case_row"], wanted)).as_py():
-                yield file.read_row_group(index, _SCHEMA.names)
+                yield file.read_row_group(index, [n for n in _SCHEMA.names if n in file.schema_arrow.names])

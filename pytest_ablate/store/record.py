@@ -60,8 +60,31 @@ class TrialRecord:
     """Of the last attempt."""
     attempts: int | None = _column(pa.int32())
     spent: float | None = _column(pa.float64())
-    """Dollars really paid: retries and judges included, cached calls not."""
+    """Dollars really paid: retries and judges included, shared and cached calls not."""
     touched: list[str] | None = _column(pa.list_(pa.string()))  # noqa: RUF009
+    transcript: str | None = _column(pa.large_string(), large=True)
+    """The model calls of the last attempt, as `store/transcript.py` writes them."""
+    requests: str | None = _column(pa.string())
+    """A short hash of each of the strategy's own requests among them, in order."""
+    sent: int | None = _column(pa.int32())
+    """With `shared` and `reused`: where the replies of all attempts came from."""
+    shared: int | None = _column(pa.int32())
+    reused: int | None = _column(pa.int32())
+    saved: float | None = _column(pa.float64())
+    """The list price of the calls that were not sent."""
+    reply_age: float | None = _column(pa.float64())
+    """Of the oldest reused reply, in seconds."""
+    unshared: str | None = _column(pa.string())
+    """Why a call was sent without regard to others like it."""
+    metered: float | None = _column(pa.float64())
+    """The part of `spent` that the budget was charged request by request."""
+    unpriced: int | None = _column(pa.int32())
+    """How many calls were sent at an unknown cost."""
+    unknown: str | None = _column(pa.string())
+    """The metrics that it lacks because a call added an unknown amount to them, with spaces between."""
+    why_unknown: str | None = _column(pa.string())
+    used_attempts: int | None = _column(pa.int32())
+    """After an error: the attempts whose replies a resumed run must not be given again."""
     metrics: Mapping[str, float] | None = None
 
     def __init__(self, case_row: int, strategy: str, seed: int, status: Status = "ok", **fields: Any) -> None:

@@ -82,7 +82,7 @@ class StudyState:
     best: BestScores = field(default_factory=dict)
     """Rules 2 and 3 hold against these as well as against the incumbent."""
     unapplied: tuple[str, ...] = ()
-    """The variables of `with_env` that never took effect. Resuming does not mend these faults."""
+    """Faults that resuming does not mend, such as a variable of `with_env` that never took effect."""
     suite: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each task, the hash of the project's code that it uses beyond its fingerprint, by file."""
     system: dict[str, str] = field(default_factory=dict)
@@ -92,6 +92,19 @@ class StudyState:
     dropped_gates: tuple[Gate, ...] = ()
     """The gates of the last promotion that the study has since dropped or loosened."""
     promoted: bool = False
+
+
+@dataclass(frozen=True)
+class UnownedCalls:
+    """The model calls that no trial owns, such as a fixture's."""
+
+    sent: int = 0
+    spent: float = 0.0
+    unpriced: int = 0
+    """How many of them have an unknown cost."""
+
+    def __add__(self, other: UnownedCalls) -> UnownedCalls:
+        return UnownedCalls(self.sent + other.sent, self.spent + other.spent, self.unpriced + other.unpriced)
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,7 @@ class Manifest:
     """For each study, the files that each task read as it ran. Those that the system read are under ""."""
     left_out: tuple[str, ...] = ()
     """A sentence for each gated study that the session should have judged, and did not."""
+    unowned: UnownedCalls = UnownedCalls()
     shard: tuple[int, int] | None = None
     narrowed: bool = False
     finished: bool = False

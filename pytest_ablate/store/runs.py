@@ -15,9 +15,9 @@ import filelock
 import pyarrow as pa
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.store.folder import CASES_FILE, RunFolder
+from pytest_ablate.store.folder import CASES_FILE, REPLIES_FILE, RunFolder
 from pytest_ablate.store.manifest import MANIFEST, read_manifest
-from pytest_ablate.store.run import WRITTEN, Manifest, Run
+from pytest_ablate.store.run import WRITTEN, Manifest, Run, UnownedCalls
 from pytest_ablate.text import some
 
 # Whether two runs are parts of one: the same plan, cases and source files.
@@ -144,6 +144,7 @@ def merge(shards: Sequence[RunFolder], folder: Path) -> Run:
         states=states,
         # No more seeds can be had without the project's code, so the shards get one look.
         studies=tuple(dataclasses.replace(plan, max_seeds=len(plan.seeds)) for plan in first.studies),
+        unowned=sum((run.manifest.unowned for run in runs), UnownedCalls()),
         shard=None,
         narrowed=any(run.manifest.narrowed for run in runs),
         finished=all(run.manifest.finished for run in runs),
@@ -213,6 +214,17 @@ def open_run(path: Path) -> Run:
         if not manifest.narrowed:
             return RunFolder.open(folder).run()
     return RunFolder.open(folders[0]).run()
+
+
+def reply_files(given: Path, directory: Path) -> list[Path]:
+    """The stored replies of a run, which is given as `open_run` takes it, or by its id in `directory`."""
+    path = given if given.exists() else directory / "runs" / given.name
+    if not (folders := find_runs(path)):
+        raise InputError(f"--ablate-replay: {given} holds no stored run. `ablate runs` lists them.")
+    if not read_manifest(folders[0])[0].shard:
+        whole = (folder for folder in folders if not read_manifest(folder)[0].narrowed)
+        folders = [next(whole, folders[0])]
+    return [folder / REPLIES_FILE for folder in folders if (folder / REPLIES_FILE).is_file()]
 
 
 def _started(folder: Path) -> str:

@@ -36,7 +36,7 @@ class Row(dict[Any, Any]):
         return super().__contains__(name) or self._match(name) is not None
 
     def get(self, name: Any, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default
 
     def _match(self, name: Any) -> str | None:
         return _match(name, tuple(self)) if isinstance(name, str) else None

@@ -269,7 +269,9 @@ class _Helpers:
             names = dotted(decorator).split(".")
             if names[-1] in ("task", "pairwise") or self._namespace.get(names[0]) in self._ignored:
                 keywords = getattr(decorator, "keywords", [])
-                bare.decorator_list += [keyword.value for keyword in keywords if keyword.arg == "on_error"]
+                bare.decorator_list += [
+                    keyword.value for keyword in keywords if keyword.arg in ("on_error", "fallbacks")
+                ]
             elif "mark" not in names or names[-1] in ("parametrize", "usefixtures"):
                 bare.decorator_list.append(decorator)
         return bare

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.study.trial import is_counter
+from pytest_ablate.study.trial import ROLES, is_counter
 from pytest_ablate.text import did_you_mean
 
 Direction: TypeAlias = Literal["higher", "lower"]
@@ -35,7 +35,7 @@ _SPENT: dict[str, Unit] = {
 }
 _COSTS: dict[str, Unit] = {
     **_SPENT,
-    **{f"judge_{name}": unit for name, unit in _SPENT.items()},
+    **{f"{role}_{name}": unit for role in ROLES for name, unit in _SPENT.items()},
     **dict.fromkeys(("sandbox_calls", "samples"), "count"),
     **dict.fromkeys(("latency", "latency_s", "seconds"), "seconds"),
     "latency_ms": "number",

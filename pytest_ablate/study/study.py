@@ -46,6 +46,7 @@ class Task:
     on_error: OnError = "fail"
     depends: Sequence[Any] = ()
     pairwise: bool = False
+    fallbacks: bool = False
 
     def __post_init__(self) -> None:
         name = self.function.__name__
@@ -174,6 +175,7 @@ class TaskOptions(TypedDict, total=False):
     retries: int
     on_error: OnError
     depends: Any
+    fallbacks: bool
 
 
 class Study:
@@ -200,7 +202,8 @@ class Study:
         lower_is_better: Those on which less is better, or True for the score.
         system: Modules, files or folders that may differ from the incumbent's, beyond what strategies reach.
         method: "percentile" reproduces published intervals.
-        exclusive: Keep one strategy alive at a time.
+        exclusive: Keep one strategy alive at a time. Their calls are then never shared.
+        share: Whether a model call that several strategies make alike is sent once, for all of them.
         cost: The estimated dollars for one trial, or a dict of them by strategy.
         tokens: The same for tokens.
         artefacts: Files, such as weights, that a frozen plan hashes.
@@ -226,6 +229,7 @@ class Study:
         system: Any = (),
         method: Literal["double-or-nothing", "percentile"] = "double-or-nothing",
         exclusive: bool = False,
+        share: bool = True,
         cost: float | Mapping[str, float] | None = None,
         tokens: float | Mapping[str, float] | None = None,
         artefacts: Iterable[str | Path] = (),
@@ -256,6 +260,7 @@ class Study:
         self.system = tuple(system) if isinstance(system, list | tuple) else (system,)
         self.method = method
         self.exclusive = exclusive
+        self.share = share
         self.cost = self._estimate(cost, "cost")
         self.tokens = self._estimate(tokens, "tokens")
         self.artefacts = (artefacts,) if isinstance(artefacts, str | Path) else tuple(artefacts)
@@ -351,6 +356,7 @@ class Study:
         retries: int = 0,
         on_error: OnError = "fail",
         depends: Any = (),
+        fallbacks: bool = False,
     ) -> Any:
         """Make a test function a task: it runs for each case, strategy and seed, and returns a score.
 
@@ -367,6 +373,8 @@ class Study:
             on_error: What an error does: "fail" makes the study incomplete, "zero" scores 0, and "exclude"
                 takes the case out for every strategy. A dict gives one for each type of exception.
             depends: Files, modules or functions that the score depends on, beyond those that are found.
+            fallbacks: Score a trial whose application went on after a model call failed for good. Without
+                it, that trial is an error.
         """
         return self._declare(
             cases,
@@ -378,6 +386,7 @@ class Study:
             retries=retries,
             on_error=on_error,
             depends=depends,
+            fallbacks=fallbacks,
         )
 
     @overload

@@ -5,14 +5,19 @@ from __future__ import annotations
 import hashlib
 import math
 import tempfile
+import threading
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+ROLES = ("judge", "user")
+"""Who else may call a model within a trial. Their metrics start with these names."""
+_logging = threading.RLock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +43,15 @@ class Result:
 def is_counter(metric: str) -> bool:
     """Whether logging this metric again adds to it: `cost`, `calls`, `tokens` and names that end so."""
     return metric.rpartition("_")[2] in ("cost", "calls", "tokens")
+
+
+def is_cost(metric: str) -> bool:
+    """Whether a metric is dollars, which count against the budget."""
+    return metric.rpartition("_")[2] == "cost"
+
+
+def is_strategy_cost(metric: str) -> bool:
+    return is_cost(metric) and metric.partition("_")[0] not in ROLES
 
 
 def as_number(value: Any, what: str) -> float:
@@ -68,6 +82,7 @@ class Trial:
     unspent = 0.0
     touched: frozenset[str] = frozenset()
     returned: Any = None
+    role_seeds = 0
     _calls = 0
     _folder: tempfile.TemporaryDirectory[str] | None = None
 
@@ -90,8 +105,9 @@ class Trial:
         """
         for name, value in metrics.items():
             if value is not None:
-                before = self.metrics.get(name, 0.0) if is_counter(name) else 0.0
-                self.metrics[name] = before + as_number(value, f"the metric {name!r}")
+                number = as_number(value, f"the metric {name!r}")
+                with _logging:  # a thread pool may log for the trial
+                    self.metrics[name] = number + (self.metrics.get(name, 0.0) if is_counter(name) else 0.0)
 
     def touch(self, *components: str) -> None:
         """Note that these components took part, so that an ablation can tell dormant from bypassed.
@@ -144,9 +160,9 @@ class Trial:
         if self._folder is not None:
             self._folder.cleanup()
 
-    def retry(self) -> Trial:
+    def retry(self) -> Self:
         """The next attempt. It starts clean, but for what the earlier ones spent."""
-        again = Trial(self.task, self.case_id, self.strategy, self.seed)
+        again = type(self)(self.task, self.case_id, self.strategy, self.seed)
         again.attempt, again.unspent = self.attempt + 1, self.unspent
         again.metrics = {name: value for name, value in self.metrics.items() if is_counter(name)}
         return again

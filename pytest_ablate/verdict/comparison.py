@@ -84,6 +84,16 @@ class WorstCase(Record):
 
 
 @dataclass(frozen=True)
+class Divergence:
+    """The first seed of a case on which two strategies made different requests."""
+
+    case_row: int
+    seed: int
+    call: int
+    """The first of the candidate's calls that the baseline did not make, or else the reverse. From 0."""
+
+
+@dataclass(frozen=True)
 class Confusion(Record):
     """Counts of trials, with a row for each gold label and a column for each predicted one."""
 
@@ -156,6 +166,8 @@ class Comparison:
         worst: The cases that lost most, those of breached capabilities first.
         failing: The cases that did most to keep a gate from passing, with their values on that gate's metric.
         confusion: Counts of gold labels against predictions, where the trials have both.
+        diverged: On how many cases the two made different requests to a model. None where none was seen.
+        divergences: Those cases.
         source: Computes `by`, `per_case` and other metrics on demand.
     """
 
@@ -198,6 +210,8 @@ class Comparison:
     worst: tuple[WorstCase, ...] = ()
     failing: tuple[WorstCase, ...] = ()
     confusion: Confusion | None = None
+    diverged: int | None = None
+    divergences: tuple[Divergence, ...] = field(default=(), compare=False)
     source: Source | None = field(default=None, compare=False)
 
     def __getitem__(self, metric: str) -> Comparison:

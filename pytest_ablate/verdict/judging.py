@@ -19,6 +19,7 @@ from pytest_ablate.study.metrics import MetricSpec, require_direction
 from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
+from pytest_ablate.verdict.calls import count_calls, divergences
 from pytest_ablate.verdict.comparer import Comparer, Pair
 from pytest_ablate.verdict.comparison import Comparison
 from pytest_ablate.verdict.completeness import Completeness, signs_of_breakage
@@ -83,6 +84,7 @@ def judge(
         metrics=_specs(comparer),
         ranking=() if incomplete or decision.next_round else _ranking(comparer),
         race=standings,
+        calls=count_calls(completeness.trial_index),
     )
 
 
@@ -146,6 +148,8 @@ def _comparison(comparer: Comparer, pair: Pair, outcome: GateOutcome | None) -> 
     if comparer.incomplete:
         outcome = GateOutcome("incomplete", comparer.incomplete)
     comparison = replace(comparison or comparer.bare(pair, plan.metric), metrics=metrics)
+    if (apart := divergences(comparer.completeness, pair)) is not None:
+        comparison = replace(comparison, diverged=len(apart), divergences=apart)
     if outcome is None:
         return comparison
     return replace(comparison, verdict=outcome.verdict, reasons=outcome.reasons, failing=outcome.cases)

@@ -57,6 +57,21 @@ class Catalogue:
     def labels(self) -> Labels:
         return read_labels(self.completeness)
 
+    @cached_property
+    def _unknown(self) -> dict[str, str]:
+        """The metrics to which a model call of some trial added an unknown amount, and why."""
+        trial_index = self.trial_index
+        found: dict[str, str] = {}
+        if trial_index.has("unknown"):
+            trials = np.concatenate([arm.index[arm.index >= 0] for arm in self.completeness.arms.values()])
+            codes, firsts = np.unique(trial_index.codes("unknown")[trials], return_index=True)
+            for row in trials[firsts[codes >= 0]].tolist():
+                names, why = (
+                    trial_index.run.trials[name][row].as_py() for name in ("unknown", "why_unknown")
+                )
+                found |= dict.fromkeys(names.split(), why)
+        return found
+
     def mean(self, name: str, arm: Arm) -> float | None:
         """One strategy's mean of a column over its planned trials, if it has any."""
         try:
@@ -74,6 +89,8 @@ class Catalogue:
     def column(self, name: str) -> Floats:
         """The score, a logged metric, the time in seconds, or the preferences of pairwise tasks."""
         trial_index = self.trial_index
+        if name in self._unknown:
+            raise InputError(f"{name} is unknown, because {self._unknown[name]}.")
         if name != SCORE and (logged := match_field(name, trial_index.logged)):
             return trial_index.column(METRIC + logged)
         if name in ("latency", "seconds"):

@@ -47,6 +47,33 @@ class Counts(Record):
 
 
 @dataclass(frozen=True)
+class CallCounts(Record):
+    """The model calls that were seen, and where their replies came from."""
+
+    made: int = 0
+    sent: int = 0
+    shared: int = 0
+    reused: int = 0
+    spent: float | None = 0.0
+    """Dollars really paid. None if a call of unknown cost was sent."""
+    saved: float = 0.0
+    """The list price of those that were not sent."""
+    oldest: float = 0.0
+    """The age of the oldest reused reply, in seconds."""
+
+    def __add__(self, other: CallCounts) -> CallCounts:
+        return CallCounts(
+            self.made + other.made,
+            self.sent + other.sent,
+            self.shared + other.shared,
+            self.reused + other.reused,
+            None if self.spent is None or other.spent is None else self.spent + other.spent,
+            self.saved + other.saved,
+            max(self.oldest, other.oldest),
+        )
+
+
+@dataclass(frozen=True)
 class StrategyResult(Record):
     """One strategy's own figures."""
 
@@ -153,6 +180,7 @@ class StudyResult:
     ranking: tuple[Rank, ...] = ()
     """Best first, where there are more than two candidates."""
     race: Standings | None = None
+    calls: CallCounts = CallCounts()
 
     @property
     def winner(self) -> str | None:

@@ -2,7 +2,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from pytest_ablate import kit
 from pytest_ablate.study.trial import RUNNING, Trial
 
 
@@ -23,11 +22,3 @@ def in_trial():
 def _in_own_folder(tmp_path, monkeypatch):
     """The default call cache lies under the working folder."""
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(scope="session")
-def llama():
-    """The real default model, with no cache."""
-    if advice := kit.missing_llama():
-        pytest.skip(advice)
-    return kit.LlamaCpp(cache=False, context=2048)

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_ablate import InputError, kit
-from pytest_ablate.kit import clock, model
+from pytest_ablate.calls import clock
+from pytest_ablate.kit import model
 from pytest_ablate.study.fingerprint import strategy_fingerprint
 from tests.kit.scripted import Scripted
 
@@ -144,12 +145,13 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use(tmp_path):
         cache.put(os.urandom(50_000).hex(), number)
         assert cache.get(0)
     assert cache.get(1) is None
-    assert sum(file.stat().st_size for file in cache.folder.rglob("*.val")) <= 2 * 2**20
+    cache._store.close()
+    assert sum(file.stat().st_size for file in cache.folder.iterdir()) <= 2.1 * 2**20
 
 
 def test_a_damaged_cache_is_named(tmp_path):
-    (tmp_path / "cache.db").write_text("not a database" * 100)
-    with pytest.raises(InputError, match=r"cannot be used.*cache=False"):
+    (tmp_path / "calls.sqlite").write_text("not a database" * 100)
+    with pytest.raises(InputError, match=r"calls.sqlite cannot be used.*Delete it"):
         Scripted(cache=kit.CallCache(tmp_path)).chat("hi")
 
 

@@ -2,13 +2,7 @@
 
 import asyncio
 import json
-import re
-import shutil
-import subprocess
 import threading
-import time
-import urllib.request
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -333,30 +327,9 @@ def test_what_a_server_cannot_give_is_refused(mock):
         mock.model().chat("q", logprobs=True)
 
 
-@pytest.fixture(scope="module")
-def real(llama, tmp_path_factory):
-    if not (program := shutil.which("llama-server")):
-        pytest.skip("llama-server is not on PATH")
-    log = tmp_path_factory.mktemp("server") / "log"
-    options = ["--host=127.0.0.1", "--port=0", "--ctx-size=1024", "--parallel=2", "--threads=1", "--offline"]
-    with log.open("w") as output:
-        words = [word for option in options for word in option.split("=")]
-        server = subprocess.Popen([program, "--model", llama.path, *words], stdout=output, stderr=output)
-    try:
-        yield kit.OpenAI("smol", base_url=f"{wait_for(server, log)}/v1", retries=0)
-    finally:
-        server.kill()
-        server.wait()
-
-
-def wait_for(server, log):
-    deadline = time.monotonic() + 120
-    while server.poll() is None and time.monotonic() < deadline:
-        if address := re.search(r"listening on (http://127\.0\.0\.1:\d+)", log.read_text(errors="replace")):
-            with suppress(OSError), urllib.request.urlopen(f"{address[1]}/health"):
-                return address[1]
-        time.sleep(0.05)
-    pytest.fail(f"llama-server did not start:\n{log.read_text(errors='replace')}")
+@pytest.fixture
+def real(llama_server):
+    return kit.OpenAI("smol", base_url=f"{llama_server}/v1", retries=0)
 
 
 def test_real_chat_completion_and_accounts(real, in_trial):

@@ -4,6 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
+import execnet
 import pytest
 
 import pytest_ablate
@@ -72,6 +73,19 @@ def test_xdists_event_loop(lab):
     lab.write("test_plain.py", "def test_it(): pass")
     lab.pytest("-n1").green("1 passed")
     assert lab.told() == ["posted 1", "True None True"]
+
+
+def test_execnets_gateway_still_sends_through_the_method_that_is_locked():
+    gateway = execnet.makegateway()
+    try:
+        sent, send = [], gateway._send
+        gateway._send = lambda *arguments: sent.append(send(*arguments))
+        compat.send_one_at_a_time(gateway)
+        channel = gateway.remote_exec("channel.send(channel.receive())")
+        channel.send("echo")
+        assert channel.receive(30) == "echo" and len(sent) == 2
+    finally:
+        gateway.exit()
 
 
 def test_every_helper_is_tested_here_and_no_other_module_uses_a_private_name():

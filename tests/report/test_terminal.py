@@ -5,6 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 from pytest_ablate.report import terminal
+from pytest_ablate.report.one_case import render_case
 from pytest_ablate.text import printable
 
 NINE = """
@@ -80,10 +81,7 @@ def test_colour_adds_nothing_to_the_words(router):
 
 def test_users_text_does_not_drive_the_terminal_or_a_ci_log(markup):
     report = markup.report()
-    shown = [
-        terminal.render_case(report.run, c, width=60, colour=False)
-        for c in report.run.cases["case"].to_pylist()
-    ]
+    shown = [render_case(report.run, c, width=60, colour=False) for c in report.run.cases["case"].to_pylist()]
     for text in [markup.terminal, *shown]:
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", text)
         assert not re.search(r"^\s*::", text, re.M)

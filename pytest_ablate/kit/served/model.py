@@ -10,6 +10,7 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
+from pytest_ablate.calls.kit_client import kit_client
 from pytest_ablate.errors import InputError
 from pytest_ablate.kit.cache import CallCache
 from pytest_ablate.kit.calls import Answer, ModelError, Request
@@ -110,8 +111,9 @@ class OpenAI(Model):
     def _generate(self, request: Request) -> Answer:
         failures = billed = 0
         while True:
-            response = self._post(request)
-            usage = read_usage(response)
+            with kit_client(self._price) as client:
+                response = self._post(request)
+            usage = replace(read_usage(response), is_booked=client.is_booked)
             try:
                 reply = read_reply(response, request)
             except BadResponse as error:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pytest_ablate.calls.prices import chat_tokens
 from pytest_ablate.kit.calls import Answer, Reply, Request, ToolCall
 from pytest_ablate.kit.thinking import split_thinking
 
@@ -32,17 +33,7 @@ class BadResponse(Exception):
 def read_usage(response: Any) -> Answer:
     """The tokens that the response is billed for, as an answer without replies."""
     usage = response.get("usage") if isinstance(response, Mapping) else None
-    if not isinstance(usage, Mapping):
-        return Answer(())
-    read, written, total = (usage.get(f"{part}_tokens") for part in ("prompt", "completion", "total"))
-    reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    # OpenAI counts reasoning within completion_tokens. Gemini and Grok count it only in the total.
-    if total is not None and read is not None:
-        written = max(written or 0, total - read)
-    elif reasoning and reasoning > (written or 0):
-        written = (written or 0) + reasoning
-    return Answer((), read, written, cached_input_tokens=cached or usage.get("prompt_cache_hit_tokens"))
+    return Answer((), *chat_tokens(usage)) if isinstance(usage, Mapping) else Answer(())
 
 
 def read_reply(response: Any, request: Request) -> Reply:

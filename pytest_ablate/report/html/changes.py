@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pytest_ablate import arrow_io
-from pytest_ablate.report.model import Case, add_outputs, read_cases
+from pytest_ablate.report.cases import Case, add_outputs, read_cases
 from pytest_ablate.store.record import TrialRecord
 from pytest_ablate.store.run import Run
 from pytest_ablate.text import clip, visible

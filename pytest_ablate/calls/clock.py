@@ -10,23 +10,28 @@ from weakref import WeakKeyDictionary
 
 from pytest_ablate.study.trial import Trial, current_trial
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 _refunded_until: WeakKeyDictionary[Trial, float] = WeakKeyDictionary()
 _replayed: WeakKeyDictionary[Trial, float] = WeakKeyDictionary()
 
 
 @contextmanager
 def off_the_clock() -> Iterator[None]:
-    """Blocks that run side by side in one trial are taken off once."""
+    """Take a block's time off the running trial's latency."""
     trial, started = current_trial(), time.perf_counter()
     try:
         yield
     finally:
-        if trial:
-            with _lock:
-                now = time.perf_counter()
-                trial.adjust(seconds=max(started, _refunded_until.get(trial, started)) - now)
-                _refunded_until[trial] = now
+        refund_since(started, trial)
+
+
+def refund_since(started: float, trial: Trial | None) -> None:
+    """Take the time since then off a trial's latency. Stretches that overlap are taken off once."""
+    if trial:
+        with _lock:
+            now = time.perf_counter()
+            trial.adjust(seconds=max(started, _refunded_until.get(trial, started)) - now)
+            _refunded_until[trial] = now
 
 
 def replayed_seconds() -> float:
@@ -35,9 +40,9 @@ def replayed_seconds() -> float:
     return _replayed.get(trial, 0.0) if trial else 0.0
 
 
-def replay_until(seconds: float) -> None:
+def replay_until(seconds: float, trial: Trial | None) -> None:
     """Raise `replayed_seconds` to this. Cached calls that began side by side thus add only the longest."""
-    if trial := current_trial():
+    if trial:
         with _lock:
             added = max(0.0, seconds - _replayed.get(trial, 0.0))
             trial.adjust(seconds=added)

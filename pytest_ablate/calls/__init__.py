@@ -1,0 +1,1 @@
+"""The model calls that an application makes over HTTP: recorded, priced, and shared between strategies."""
