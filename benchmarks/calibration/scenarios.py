@@ -229,7 +229,7 @@ TABLES = (
             **{f"{n} cases": replace(SMALL, groups=n, gain=-0.15) for n in (10, 20, 30)},
             "16 cases in 4 capabilities †": replace(SMALL, groups=16, capabilities=4, gain=-0.15),
             "6 groups of 4, shared noise †": replace(SMALL, groups=6, size=4, shared_noise=True, gain=-0.15),
-            "20 cases, noisy incumbent †": replace(SMALL, groups=20, stored_seeds=0, gain=-0.15),
+            "20 cases, noisy incumbent": replace(SMALL, groups=20, stored_seeds=0, gain=-0.15),
         },
         most=0.07,
     ),

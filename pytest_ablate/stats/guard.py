@@ -6,6 +6,7 @@ capability: their noise may be shared, so it is summed before it is squared.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ FALSE_ALARM_BEST = 0.01
 """The chance of confirming, in an unchanged system, a breach of the best promoted scores."""
 CLEARANCE = 2.0
 """Standard errors between a cleared capability and the largest drop."""
+_A_DOUBLING = 0.25
 _MOST_LOOKS_PAID = 8
 """Later looks cost no more of the error rate: they are close together, and few capabilities reach them."""
 _SMALL_STEPS = (2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 28, 32, 40, 48)
@@ -83,6 +85,11 @@ def unpaired_variance(layout: Layout, baseline: Floats, candidate: Floats) -> Fl
 def confirming_level(capabilities: int, looks: int, *, paired: bool) -> float:
     """The one-sided level at which one look confirms one capability's breach."""
     return share_of(FALSE_ALARM if paired else FALSE_ALARM_UNPAIRED, capabilities, looks)
+
+
+def suite_clearance(growth: float) -> float:
+    """`CLEARANCE` for a whole suite that has this many times its planned seeds. Each look is a new chance."""
+    return CLEARANCE + _A_DOUBLING * math.log2(max(growth, 1))
 
 
 def share_of(false_alarm: float, capabilities: int, looks: int) -> float:

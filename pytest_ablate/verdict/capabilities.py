@@ -34,6 +34,8 @@ class Suite:
     """Its standard error from noise between seeds, with one more trial that lost all it could."""
     trials: int
     is_repeated: bool
+    clearance: float
+    """How many standard errors it must be away from the largest drop."""
     span: float
     """The scale's size. For a metric that has none, the baseline's value."""
 
@@ -235,7 +237,7 @@ class _Pair:
             before, after = before * sizes, after * sizes
         known = ~np.isnan(row_means(before) + row_means(after))
         if not known.any():
-            return Suite(0.0, math.inf, 0, False, span)
+            return Suite(0.0, math.inf, 0, False, guard.CLEARANCE, span)
         group = self.trial_index.group[self.estimate.cases][known]
         # A recomputed metric's noise is that of its bundles of cells.
         cell = self.layout.cell[known] if self.measure.build else group
@@ -244,7 +246,8 @@ class _Pair:
         gain = float(layout.mean(row_means(after) - row_means(before))[0])
         trials = int(guard.repeats(after).sum())
         error = math.sqrt(self._variance(layout, before, after)[0] + trials**-2.0)
-        return Suite(gain, error, trials, bool(self.seeds.min() > 1), span)
+        clearance = guard.suite_clearance(self.seeds.min() / len(self.trial_index.plan.seeds))
+        return Suite(gain, error, trials, bool(self.seeds.min() > 1), clearance, span)
 
     def _variance(self, layout: guard.Layout, before: Floats, after: Floats) -> Floats:
         if self.paired:

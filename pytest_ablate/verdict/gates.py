@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.stats.guard import CLEARANCE
 from pytest_ablate.stats.resample import EPSILON
 from pytest_ablate.study.gates import (
     AtLeast,
@@ -130,7 +129,7 @@ def _no_regression(evidence: Evidence, gate: NoRegression) -> GateOutcome:
     if failures:
         return GateOutcome("fail", (*failures, *_unconfirmed(evidence, gate)))
     doubt = _doubt(evidence, gate, _likely_dropped(evidence))
-    if guard.exact or suite.gain - CLEARANCE * suite.error > -gate.max_drop:
+    if guard.exact or suite.gain - suite.clearance * suite.error > -gate.max_drop:
         reasons = (_cannot_rule_out(evidence, _lowest(evidence)), *_unconfirmed(evidence, gate))
         return GateOutcome("pass", reasons, (doubt,))
     reasons = (*_suite_not_cleared(evidence, gate), *_unconfirmed(evidence, gate))
@@ -146,7 +145,7 @@ def _suite_not_cleared(evidence: Evidence, gate: NoRegression) -> tuple[str, str
     )
     if (room := suite.gain + gate.max_drop) <= EPSILON or math.isinf(suite.error):
         return why, "more evidence is unlikely to turn this into a pass"
-    trials = math.ceil(suite.trials * (CLEARANCE * suite.error / room) ** 2) + 1
+    trials = math.ceil(suite.trials * (suite.clearance * suite.error / room) ** 2) + 1
     return why, f"to settle this one takes about {trials:,} paired trials: add cases or seeds"
 
 
