@@ -41,7 +41,7 @@ def measure(arguments, trials, *, best_of=1, status=0, **env):
             output = child.stdout.read()
             _, code, usage = os.wait4(child.pid, 0)
         costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, output))
-        if os.waitstatus_to_exitcode(code) != status:
+        if status is not None and os.waitstatus_to_exitcode(code) != status:
             sys.exit(f"{arguments} failed:\n{output}")
     return min(costs)
 

@@ -2,7 +2,11 @@
 # ablate.read_at(os.environ["BASE_REF"], ...), so a hosted model's drift hits both arms alike.
 name: Evals against main
 
-on: pull_request
+# A push to main stores the replies that pull requests then reuse.
+on:
+  pull_request:
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -25,11 +29,24 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install -r requirements.txt
+      - uses: actions/cache/restore@v5
+        with:
+          path: .ablate/cache
+          key: replies-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: replies-
       - name: Run both arms and gate
-        run: pytest --ablate -m ablate --ablate-budget 5 --ablate-md report.md --ablate-html report.html
+        run: >-
+          pytest --ablate -m ablate --ablate-budget 5 --ablate-reuse 24h
+          --ablate-md report.md --ablate-html report.html
         env:
           BASE_REF: HEAD^1
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - uses: actions/cache/save@v5
+        # After a red run too, so that running the job again gives the same verdict, for nothing.
+        if: ${{ always() }}
+        with:
+          path: .ablate/cache
+          key: replies-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
@@ -37,7 +54,7 @@ jobs:
           path: report.html
       - name: Comment on the pull request
         # A fork's token cannot comment. Its job summary has the same text.
-        if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
+        if: ${{ !cancelled() && github.event_name == 'pull_request' && !github.event.pull_request.head.repo.fork }}
         shell: bash
         # Every workflow comments as the same bot, so this one finds its own comment by its first line.
         run: |

@@ -1,7 +1,11 @@
 # One study over four machines. The shards only run trials; the merge tops up and gates.
 name: Evals in shards
 
-on: pull_request
+# A push to main stores the replies that pull requests then reuse.
+on:
+  pull_request:
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -21,15 +25,28 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install -r requirements.txt
+      - uses: actions/cache/restore@v5
+        with:
+          path: ${{ runner.temp }}/ablate/cache
+          key: shard-${{ matrix.shard }}-replies-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: shard-${{ matrix.shard }}-replies-
       - name: Run one shard
-        run: pytest --ablate -m ablate -n auto --ablate-shard "$SHARD/4" --ablate-dir "$RUNNER_TEMP/runs"
+        run: >-
+          pytest --ablate -m ablate -n auto --ablate-reuse 24h
+          --ablate-shard "$SHARD/4" --ablate-dir "$RUNNER_TEMP/ablate"
         env:
           SHARD: ${{ matrix.shard }}
+      - uses: actions/cache/save@v5
+        # After a red run too, so that running the job again gives the same verdict, for nothing.
+        if: ${{ always() }}
+        with:
+          path: ${{ runner.temp }}/ablate/cache
+          key: shard-${{ matrix.shard }}-replies-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
-          path: ${{ runner.temp }}/runs
+          path: ${{ runner.temp }}/ablate/runs
           overwrite: true
 
   gate:
@@ -50,8 +67,21 @@ jobs:
           pattern: shard-*
           path: ${{ runner.temp }}/shards
           merge-multiple: true
+      - uses: actions/cache/restore@v5
+        with:
+          path: .ablate/cache
+          key: top-up-replies-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: top-up-replies-
       - name: Merge, top up and gate
-        run: pytest --ablate -m ablate --ablate-merge "$RUNNER_TEMP/shards" --ablate-html report.html
+        run: >-
+          pytest --ablate -m ablate --ablate-reuse 24h
+          --ablate-merge "$RUNNER_TEMP/shards" --ablate-html report.html
+      - uses: actions/cache/save@v5
+        # After a red run too, so that running the job again gives the same verdict, for nothing.
+        if: ${{ always() }}
+        with:
+          path: .ablate/cache
+          key: top-up-replies-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:

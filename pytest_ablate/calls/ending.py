@@ -45,7 +45,7 @@ def ending_of(transfer: Transfer, *, at_end: bool, error: str | None = None) -> 
     content = transfer.content()
     if content.error:
         return Ending("unanswered", f"the reply holds an error: {clip(content.error, 500)}", content)
-    if content.is_whole or (content.is_finished and at_end):
+    if not error and (content.is_whole or (content.is_finished and at_end)):
         return Ending("answered", None, content)
     if error or at_end:
         return Ending("unanswered", error or "the reply was cut short or garbled", content)
