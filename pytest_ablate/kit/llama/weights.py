@@ -62,9 +62,11 @@ def _parts(first: Path, source: str) -> list[Path]:
 
 
 def _download(repo: str, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
+    # Mirrors advise a timeout of years, which overflows the timer with which httpx2 connects.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     # With a delay, files that are already here draw no progress bar.
     patient = type("Patient", (tqdm,), {"__init__": partialmethod(tqdm.__init__, delay=2)})
     try:
