@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pytest_ablate.study.gates import no_regression as no_regression
     from pytest_ablate.study.gates import no_worse_than as no_worse_than
     from pytest_ablate.study.plan import INCUMBENT as INCUMBENT
+    from pytest_ablate.study.refs import at as at
     from pytest_ablate.study.refs import read_at as read_at
     from pytest_ablate.study.splits import connected as connected
     from pytest_ablate.study.splits import split as split
@@ -51,7 +52,7 @@ _NAMES = {
     "stats.threshold": ["calibrate"],
     "study.gates": ["at_least", "at_most", "best", "gate_v2", "must_pass", "no_regression", "no_worse_than"],
     "study.plan": ["INCUMBENT"],
-    "study.refs": ["read_at"],
+    "study.refs": ["at", "read_at"],
     "study.splits": ["connected", "split"],
     "study.strategies": ["grid", "leave_one_out", "with_env"],
     "study.study": ["Study"],

@@ -22,6 +22,8 @@ _MOST_BLOCKS = 256
 """Of a file over 1 GiB, such as a model's weights, the size and this many evenly spread blocks are hashed."""
 READ_AT = "pytest_ablate.read_at"
 """The audit event of reading a file at a git ref. Such a source is named `git:REF:PATH`."""
+READ_CASES = "pytest_ablate.read_cases"
+"""The audit event of reading a file of cases, or a split's manifest."""
 
 
 class Site(NamedTuple):
@@ -132,7 +134,8 @@ def _split(output: str | None) -> list[str]:
 
 def run_git(folder: Path, *arguments: str, given: str = "") -> subprocess.CompletedProcess[bytes]:
     """Run git in a folder, with `given` as its input. It raises `OSError` if git is not installed."""
-    command = ["git", "--no-optional-locks", *arguments]
+    # Even without optional locks, `git diff` would rewrite the user's index.
+    command = ["git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false", *arguments]
     return subprocess.run(command, cwd=folder, input=os.fsencode(given), capture_output=True)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -60,6 +61,8 @@ class Settings:
     """Whether the text of model calls is stored."""
     prices: Mapping[str, Price] = field(default_factory=dict)
     """By the model's name. They overrule the list prices."""
+    carry: tuple[Path, ...] = ()
+    """The files that git ignores, and that a baseline at a git ref gets too."""
 
     @property
     def reuse_seconds(self) -> float:
@@ -99,8 +102,10 @@ def load_settings(root: Path, overrides: Mapping[str, tuple[Any, str]] | None = 
         )
     is_file = settings.model is not None and (project / settings.model).exists()  # or else a hub name
     model = str(project / str(settings.model)) if is_file else settings.model
+    # Not resolved: a `.env` that is a link to a file elsewhere is still the project's.
+    carry = tuple(Path(os.path.normpath(project.resolve() / path.expanduser())) for path in settings.carry)
     return dataclasses.replace(
-        settings, dir=project / settings.dir, ledger=project / settings.ledger, model=model
+        settings, dir=project / settings.dir, ledger=project / settings.ledger, model=model, carry=carry
     )
 
 
@@ -125,6 +130,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
         raise InputError(f"{where} is not a setting.{close} The settings are: {', '.join(NAMES)}.")
     if name == "prices":
         return _prices(value, where)
+    if name == "carry" and isinstance(value, str):
+        value = [value]
     if name == "reuse":
         return _reuse(value, where)
     if isinstance(value, bool) and name != "transcripts":

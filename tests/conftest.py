@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from pytest_ablate import kit
+from tests.calls.provider import APP, Provider
 from tests.lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -66,6 +67,18 @@ def wait_for(server, log):
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
+
+
+@pytest.fixture
+def provider(lab):
+    """A server outside the lab's sessions, and a project whose `app` calls it. Each call costs a cent."""
+    server = Provider()
+    lab.env["PROVIDER"] = server.url
+    lab.write("pyproject.toml", "[tool.ablate.prices]\nm = {input = 5, output = 10}\n")
+    lab.write("app.py", APP)
+    yield server
+    server.shutdown()
+    server.server_close()
 
 
 @pytest.fixture(params=[(), ("-n", "2")], ids=["serial", "xdist"])

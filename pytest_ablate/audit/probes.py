@@ -71,6 +71,7 @@ FAIR_SHARE = 2 / 3
 class Probes:
     """The `TrialSink` of one task's probes. It keeps their trials, which are no part of the run."""
 
+    metered = False
     done: frozenset[tuple[int, str, int]] = frozenset()
 
     def __init__(self, task: CollectedTask, plan: StudyPlan, audit: Audit) -> None:
@@ -81,6 +82,9 @@ class Probes:
         self._index = {case: index for index, case in enumerate(task.cases.ids)}
         self._trials: list[TrialRecord] = []
         self._asked = False
+
+    def cut_short(self, study: str, why: str) -> None:
+        self.stopped[study] = why
 
     def block(self) -> Block:
         task, study = self._task.task, copy.copy(self._task.task.study)

@@ -20,11 +20,11 @@ from typing import TypeVar
 from pytest_ablate.calls.clock import off_the_clock, refund_since, replay_until, replayed_seconds
 from pytest_ablate.calls.ending import Ending, ending_of, is_outage
 from pytest_ablate.calls.kit_client import KIT_CLIENT
-from pytest_ablate.calls.log import RecordedTrial, book, metric_name
+from pytest_ablate.calls.log import UNTIL_ANSWERED, RecordedTrial, book, metric_name
 from pytest_ablate.calls.messages import Answer, Ask, Line, Outcome
 from pytest_ablate.calls.prices import Prices, Tokens, read_tokens, version_of
 from pytest_ablate.calls.reply import NO_BUDGET, Playback, Reply
-from pytest_ablate.calls.request import Request, digest_of
+from pytest_ablate.calls.request import UNIX_SOCKET, Request, digest_of
 from pytest_ablate.calls.response import MALFORMED
 from pytest_ablate.calls.roles import owner_and_role
 from pytest_ablate.calls.servers import Servers
@@ -66,6 +66,12 @@ class _Bill:
     """At list price, whether or not it was paid."""
     paid: float | None = 0.0
     """None where it was sent, and its price is unknown."""
+    estimate: float = 0.0
+    """What the budget is then charged."""
+
+    @property
+    def charged(self) -> float:
+        return self.estimate if self.paid is None else self.paid
 
 
 class Call:
@@ -91,7 +97,7 @@ class Call:
         self._key: str | None = None
         self._unshared: str | None = None
         self._server = services.servers.at(request.host) if self._trial else None
-        for credential in request.credentials:
+        for credential in request.secrets:
             _keep_secret(credential)
         if self._trial is None:
             services.unowned.note(self._digest)
@@ -125,9 +131,12 @@ class Call:
         """The headers have come. `is_real` is False where a mock in this process made them."""
         self._is_real = is_real
         self.transfer.begin(status, headers)
-        if is_outage(status) or 300 <= status < 400:
+        if is_outage(status):
             self.end()  # a client may try again without reading the body
-        elif self._key and self._answer.source == "sent":
+            return
+        if self._trial:
+            self._trial.call_log().open_replies.add(self.id)
+        if self._key and self._answer.source == "sent":
             self._services.leading.add(self)
 
     @property
@@ -181,8 +190,13 @@ class Call:
             self._number = next(log.numbers)
             self._occurrence = log.take(self._digest, is_own=self._role is None)
             log.in_flight[self.id] = self.close
+        on_socket = (
+            UNIX_SOCKET in request.headers and "a server on a Unix socket may be the application itself"
+        )
         stateful = request.state and f"their `{request.state}` depends on what the provider keeps or runs"
-        self._unshared = trial.rules.unshared or stateful or (self._server and self._server.unshared) or None
+        self._unshared = (
+            trial.rules.unshared or stateful or on_socket or (self._server and self._server.unshared) or None
+        )
         if not self._unshared:
             where = (trial.rules.study, trial.task, trial.case_id, trial.seed, self._role)
             when = (trial.earlier_attempts + trial.attempt, self._occurrence)
@@ -203,6 +217,9 @@ class Call:
             least=rate.of(self._input, 0),
             most=rate.of(2 * self._input + _LONG_REPLY, _LONG_REPLY),
             may_wait=may_wait,
+            holds_a_stream=bool(trial and trial.call_log().open_replies),
+            fallbacks=bool(trial and trial.rules.fallbacks and not self._role),
+            is_only_counted=not trial and self._services.unowned.is_another_tests,
         )
         self._answer = Answer("refused")  # until it is known, nothing has been sent or paid for
         self._is_waiting = True
@@ -252,9 +269,10 @@ class Call:
         cost = self._services.prices.cost(self._request, data, tokens, self._price) if tokens else None
         if not is_sent:
             return _Bill(tokens, cost)
+        estimate = self._answer.estimate or self._rate.of(self._input, _USUAL_REPLY)
         if cost is None and ended.kind == "unanswered":
-            return _Bill(tokens, None, self._answer.estimate or self._rate.of(self._input, _USUAL_REPLY))
-        return _Bill(tokens, cost, cost)
+            return _Bill(tokens, None, estimate)
+        return _Bill(tokens, cost, cost, estimate)
 
     def _outcome(self, ended: Ending, bill: _Bill) -> Outcome:
         transfer, content = self.transfer, ended.content
@@ -270,13 +288,30 @@ class Call:
         )
         holds_secret = reply is not None and any(map(redact.finds, [reply.decode(errors="replace"), *texts]))
         version = version_of(content.data) if is_answered else ""
-        return Outcome(self.id, bill.paid, is_answered, reply, holds_secret, version, self._is_real)
+        is_foreign = is_answered and not content.is_known and self._request.api != "other"
+        refusal = self._failure(ended) if ended.kind == "refused" or is_foreign else None
+        why_unknown = self._why_unknown(ended, bill) if bill.paid is None else None
+        return Outcome(
+            self.id,
+            bill.charged,
+            why_unknown,
+            refusal,
+            is_answered,
+            reply,
+            holds_secret,
+            version,
+            self._is_real,
+        )
 
     def _log(self, trial: RecordedTrial, ended: Ending, bill: _Bill) -> None:
         log, answer, place = trial.call_log(), self._answer, (self._digest, self._occurrence)
         totals = log.totals
         with log.lock:
             del log.in_flight[self.id]
+            log.open_replies.discard(self.id)
+            log.was_held |= answer.was_held
+            if self._role:
+                log.of_roles.add(place)
             if ended.kind not in ("answered", "left"):
                 log.give_back(*place)
             if answer.source == "refused":
@@ -285,29 +320,29 @@ class Call:
                 log.is_refused |= not self._is_waiting
                 return
             totals.sources[answer.source] += 1
-            totals.metered += bill.paid or 0.0
+            totals.metered += bill.charged
+            totals.refused += ended.kind == "refused" and not self._kit
+            totals.failed += ended.is_outage
             totals.oldest = max(totals.oldest, answer.age)
             neglected = (
                 _NEGLECTED if self._key and answer.source == "sent" and self.transfer.is_neglected else None
             )
             totals.unshared = totals.unshared or self._unshared or answer.unshared or neglected
             if ended.is_outage:
-                log.failures[place] = self._failure(ended)
+                is_redirect = 300 <= (self.transfer.status or 0) < 400
+                log.failures[UNTIL_ANSWERED if is_redirect else place] = self._failure(ended)
             else:
+                log.failures.pop(UNTIL_ANSWERED, None)
                 log.failures.pop(place, None)
                 log.unanswered.pop(place, None)
             if ended.kind == "unanswered" and bill.tokens is None:
                 log.unanswered[place] = metric_name("cost", self._role)
                 totals.lost += bill.paid or 0.0
-            elif ended.kind != "failed" and not (ended.kind == "refused" and self._is_detour):
+            elif ended.kind != "failed" and not (ended.kind == "refused" and self._kit):
+                # A refusal of the kit's is its finding out which options a server takes.
                 self._count(trial, ended, bill)
             if self._services.keeps_text:
                 log.transcript.add(self._exchange(ended, bill))
-
-    @property
-    def _is_detour(self) -> bool:
-        """Whether it was redirected, or is the kit finding out which options a server takes."""
-        return self._kit is not None or 300 <= (self.transfer.status or 0) < 400
 
     def _count(self, trial: RecordedTrial, ended: Ending, bill: _Bill) -> None:
         """Add the call to the trial's metrics."""
@@ -347,7 +382,8 @@ class Call:
         return f"a reply of {model} holds no count of its tokens"
 
     def _failure(self, ended: Ending) -> str:
-        return redact(f"{self._request.model} at {self._request.host}: {ended.why}")
+        why = ended.describe(with_text=self._services.keeps_text) or "the reply is not in the form of its API"
+        return redact(f"{self._request.model} at {self._request.host}: {why}")
 
     def _exchange(self, ended: Ending, bill: _Bill) -> Exchange:
         request, tokens, source = self._request, bill.tokens, self._answer.source
@@ -367,7 +403,7 @@ class Call:
             tokens.input if tokens else None,
             tokens.output if tokens else None,
             bill.cost,
-            ended.why,
+            ended.describe(with_text=True),
         )
 
 

@@ -10,8 +10,11 @@ from pytest_ablate.calls.response import Content
 from pytest_ablate.calls.transfer import Transfer
 from pytest_ablate.text import clip
 
-_OUTAGES = (401, 402, 403, 404, 408, 429)
-_NO_ACCESS = re.compile(r"credit balance|API[ _]key|billing|usage limit", re.I)
+_REFUSALS = (400, 413, 422)
+"""The statuses that blame the request. Any other says that the service failed, or cannot be had."""
+_NO_ACCESS = re.compile(
+    r"credit balance is too low|API[ _]key (not valid|expired|invalid)|API usage limit", re.I
+)
 """Anthropic and Google answer 400 where the credit has run out, or the key is wrong."""
 
 
@@ -23,6 +26,11 @@ class Ending:
     """The application "left" a stream before its end. An "unanswered" call failed, and may be billed."""
     why: str | None = None
     content: Content = Content({})  # noqa: RUF009
+    said: str = ""
+    """The server's own words, which may quote the request."""
+
+    def describe(self, *, with_text: bool) -> str | None:
+        return f"{self.why}: {clip(self.said, 500)}" if with_text and self.said else self.why
 
     @property
     def is_outage(self) -> bool:
@@ -30,7 +38,7 @@ class Ending:
 
 
 def is_outage(status: int) -> bool:
-    return status in _OUTAGES or status >= 500
+    return status >= 300 and status not in _REFUSALS
 
 
 def ending_of(transfer: Transfer, *, at_end: bool, error: str | None = None) -> Ending:
@@ -40,11 +48,10 @@ def ending_of(transfer: Transfer, *, at_end: bool, error: str | None = None) -> 
     if transfer.status >= 300:
         said = " ".join(transfer.body()[:2_000].decode(errors="replace").split())
         is_failure = is_outage(transfer.status) or bool(_NO_ACCESS.search(said))
-        why = ": ".join(filter(None, [f"status {transfer.status}", clip(said, 500)]))
-        return Ending("failed" if is_failure else "refused", why)
+        return Ending("failed" if is_failure else "refused", f"status {transfer.status}", said=said)
     content = transfer.content()
     if content.error:
-        return Ending("unanswered", f"the reply holds an error: {clip(content.error, 500)}", content)
+        return Ending("unanswered", "the reply holds an error", content, content.error)
     if not error and (content.is_whole or (content.is_finished and at_end)):
         return Ending("answered", None, content)
     if error or at_end:

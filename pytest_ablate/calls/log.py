@@ -15,6 +15,8 @@ from pytest_ablate.study.trial import Trial
 
 FIGURES = ("calls", "input_tokens", "output_tokens", "cost")
 """The metrics that a model call adds to."""
+UNTIL_ANSWERED = ("", 0)
+"""In place of a request: a failure that the next answer mends, such as a redirect."""
 _first_call = threading.RLock()
 
 
@@ -36,6 +38,7 @@ class CallRules:
     study: str
     unshared: str | None = None
     """Why they are never shared."""
+    fallbacks: bool = False
     is_owner: bool = True
     """False for an audit's trials, which are no part of the run."""
 
@@ -61,7 +64,10 @@ class RecordedTrial(Trial):
     def retry(self) -> RecordedTrial:
         again = super().retry()
         again.rules, again.earlier_attempts = self.rules, self.earlier_attempts
-        again.calls = self.calls and CallLog(self.calls.totals)
+        if self.calls:
+            again.calls = CallLog(self.calls.totals)
+            # An application with a circuit breaker may not call at all the next time.
+            again.calls.failures = {UNTIL_ANSWERED: why for why in self.calls.failures.values()}
         return again
 
 
@@ -78,6 +84,7 @@ class Totals:
         self.unpriced: Counter[str] = Counter()
         """By metric of cost, the calls of unknown cost that were sent."""
         self.sources: Counter[str] = Counter()
+        self.refused = self.failed = 0
         self.unshared: str | None = None
         self.saved = 0.0
         self.lost = 0.0
@@ -101,7 +108,12 @@ class CallLog:
         """By request and occurrence, why its last try failed."""
         self.unanswered: dict[tuple[str, int], str] = {}
         """Those of them that may have been billed, each with its metric of cost."""
+        self.of_roles: set[tuple[str, int]] = set()
+        """Those of them that were a judge's or a simulated user's, which no fallback of the application excuses."""
+        self.open_replies: set[str] = set()
         self.is_refused = False
+        self.was_held = False
+        """Whether a call had to wait for room in the budget."""
         self._taken: defaultdict[str, set[int]] = defaultdict(set)
         self._requests: dict[tuple[str, int], None] = {}
 
@@ -117,6 +129,10 @@ class CallLog:
     def give_back(self, digest: str, occurrence: int) -> None:
         """After a failure, so that a client's retry is the same occurrence."""
         self._taken[digest].discard(occurrence)
+
+    def outage(self, *, fallbacks: bool) -> Outage | None:
+        failures = (why for place, why in self.failures.items() if not fallbacks or place in self.of_roles)
+        return next(map(Outage.of, failures), None)
 
     def end(self) -> None:
         """End the calls that the attempt left open."""
@@ -135,7 +151,9 @@ class CallLog:
         unknown = {name: why for name, why in totals.unknown.items() if not own.get(name)}
         record.metrics = {name: value for name, value in known.items() if name not in unknown}
         record.unpriced = sum(count for name, count in totals.unpriced.items() if name in unknown) or None
-        record.why_unknown = next((unknown[n] for n in sorted(unknown, key=_costs_first)), None)
+        record.why_unknown = next(
+            (totals.unknown[n] for n in sorted(unknown or totals.unknown, key=_costs_first)), None
+        )
         if "cost" in unknown and declared is not None:
             record.metrics = {**record.metrics, "cost": max(declared, known.get("cost", 0.0))}
             del unknown["cost"]
@@ -146,7 +164,7 @@ class CallLog:
             )
             record.requests = " ".join(digest[:8] for digest, _ in self._requests)
             record.saved, record.reply_age, record.unshared = totals.saved, totals.oldest, totals.unshared
-            record.metered = totals.metered
+            record.metered, record.refused, record.failed = totals.metered, totals.refused, totals.failed
             record.transcript = self.transcript.to_text()
         return known
 

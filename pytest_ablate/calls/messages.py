@@ -32,8 +32,11 @@ class Ask:
     most: float = 0.0
     """What it would cost with a very long reply."""
     may_wait: bool = True
-    was_sent: bool = False
-    """Whether it left before the session's run was open, so that it can only be counted."""
+    holds_a_stream: bool = False
+    """Whether its trial has a reply open, whose end it must therefore not wait for."""
+    fallbacks: bool = False
+    is_only_counted: bool = False
+    """Whether it is never refused: it left before the session's run was open, or is an ordinary test's."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Answer:
     """What such a call has cost at most, if any has ended yet."""
     unshared: str | None = None
     """Why a request with a key is sent without regard to others like it."""
+    was_held: bool = False
+    """Whether it had to wait for room in the budget."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,12 @@ class Outcome:
     """How a call ended."""
 
     id: str
-    cost: float | None = 0.0
-    """The dollars that it may have cost. None if its price is unknown."""
+    cost: float = 0.0
+    """The dollars that it may have cost."""
+    why_unknown: str | None = None
+    """Why that is no more than an estimate, for a call that was answered."""
+    refusal: str | None = None
+    """What the server said in place of an answer, if that was no outage."""
     is_answered: bool = False
     reply: bytes | None = None
     """For others who make the same request."""
@@ -81,6 +90,9 @@ class Line(Protocol):
         """Let nobody wait for this call's reply any more."""
 
     def finish(self, outcome: Outcome) -> None: ...
+
+    def abandon(self, call: str) -> None:
+        """The process that made this call has died."""
 
     def host_changed(self, host: str) -> None:
         """The project sent this host a request that may have changed what it answers."""

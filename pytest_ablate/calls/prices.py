@@ -69,7 +69,8 @@ def read_tokens(api: Api, data: Json) -> Tokens | None:
         read, written, cached = (
             usage.reported_value(f"{kind}_tokens") for kind in ("input", "output", "cache_read")
         )
-        return Tokens(int(read or 0), int(written or 0), int(cached or 0), usage)
+        # Some gateways count nothing, and say 0.
+        return Tokens(int(read or 0), int(written or 0), int(cached or 0), usage) if read or written else None
     except MALFORMED:
         return None
 

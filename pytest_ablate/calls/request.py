@@ -36,13 +36,17 @@ _CHANGES_NOTHING = re.compile(
     re.I,
 )
 
+_LOOPBACK = re.compile(r"(.*\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1?")
 _VOLATILE_HEADER = re.compile(
-    r"cookie|host|date|connection|content-length|accept-encoding|user-agent|x-goog-api-client|idempotency-key"
+    r"cookie|date|connection|content-length|accept-encoding|user-agent|x-goog-api-client|idempotency-key"
     r"|x-stainless-.*|amz-sdk-.*|x-amz-(date|content-sha256|security-token)|x-litellm-call-id"
     r"|traceparent|tracestate|baggage|b3|x-b3-.*|x-datadog-.*|(sentry|langsmith)-trace|x-amzn-trace-id"
     r"|x-cloud-trace-context|(x-)?(ms-)?(client-)?(request|correlation)-id"
 )
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_SECRET_HEADER = re.compile(r".*(?<!idempotency-)(key|token|secret|password)")
+UNIX_SOCKET = (":socket", "unix")
+"""A header that an adapter adds, since the address of such a request says nothing of its server."""
 _KEY_IN_URL = re.compile(r"(?<=[?&])key=([^&]*)")
 _AWS_KEY = re.compile(r"Credential=(\w+)")
 _VOLATILE_FIELDS = ("prompt_cache_key", "user", "safety_identifier", "metadata")
@@ -71,7 +75,12 @@ def may_change_host(method: str, path: str) -> bool:
 def host_of(url: str) -> str:
     """The host and port, in one spelling."""
     parts = urlsplit(url)
-    return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+    name = "localhost" if is_loopback(str(parts.hostname)) else parts.hostname
+    return f"{name}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+def is_loopback(name: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(name))
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,14 @@ class Request:
         return [value.rpartition(" ")[2] for value in values] + _KEY_IN_URL.findall(self.url)
 
     @property
+    def secrets(self) -> list[str]:
+        """Its credentials, and the long values of other headers that are named like one."""
+        others = (
+            value for name, value in self.headers if len(value) >= 16 and _SECRET_HEADER.fullmatch(name)
+        )
+        return [*self.credentials, *others]
+
+    @property
     def account(self) -> str:
         """A short hash of the credentials, since a gateway may choose the model by them."""
         return digest_of(sorted(self.credentials))[:8]
@@ -136,6 +153,7 @@ class Request:
             (name, value)
             for name, value in self.headers
             if name not in _CREDENTIAL_HEADERS and not _VOLATILE_HEADER.fullmatch(name)
+            if (name, value) != ("host", self.address.netloc)
         )
         content = self.content
         if not self.body.keys().isdisjoint(_VOLATILE_FIELDS):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
+import functools
+import socket
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from pytest_ablate.calls.request import digest_of
+from pytest_ablate.calls.request import digest_of, is_loopback
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Servers:
         if host in self._known:
             return self._known[host]
         name, _, port = host.rpartition(":")
-        server = self._listening(int(port)) if _is_local(name) else _ELSEWHERE
+        server = self._listening(int(port)) if is_local(name) else _ELSEWHERE
         if server.is_up:
             self._known[host] = server
         return server
@@ -45,30 +47,52 @@ class Servers:
         import psutil
 
         try:
-            sockets = psutil.net_connections("tcp")
+            processes = _listeners(port)
         except psutil.AccessDenied:
             return Server(unshared="this system does not tell whether the tests started that server")
-        pids = {s.pid for s in sockets if s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port}
-        if not pids:
+        if processes is None:
             return Server("down", is_up=False)
         here = psutil.Process()
         session = next((p for p in here.parents() if p.pid == self._controller), here).create_time()
-        starts = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                # Another user's socket has no process id. Docker's proxy names the port in its command.
-                if process.pid in pids or (None in pids and str(port) in process.cmdline()):
-                    starts.append((process.create_time(), process.pid))
+        starts = [(process.info["create_time"], process.pid) for process in processes]
         return _OWN if any(start >= session for start, _ in starts) else Server(_identity(starts))
+
+
+def runs_from(host: str, port: int, folder: Path) -> bool:
+    """Whether the server at this address is a Python program that was started in this folder."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        for process in (_listeners(port) or ()) if is_local(host) else ():
+            if "python" in Path(process.exe()).name.lower() and Path(process.cwd()).is_relative_to(folder):
+                return True
+    return False
+
+
+def _listeners(port: int) -> list[Any] | None:
+    """The processes that listen on a port of this machine, as far as the system tells. None if none does."""
+    import psutil
+
+    sockets = psutil.net_connections("tcp")
+    pids = {s.pid for s in sockets if s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port}
+    if not pids:
+        return None
+    # Another user's socket has no process id. Docker's proxy names the port in its command.
+    return [
+        process
+        for process in psutil.process_iter(["create_time", "cmdline"])
+        if process.pid in pids or (None in pids and str(port) in (process.info["cmdline"] or ()))
+    ]
 
 
 def _identity(starts: list[tuple[Any, int]]) -> str:
     return digest_of(sorted((round(start), pid) for start, pid in starts))[:12]
 
 
-def _is_local(name: str) -> bool:
-    try:
-        address = ipaddress.ip_address(name)
-    except ValueError:
-        return name == "localhost" or name.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+@functools.lru_cache(maxsize=256)
+def is_local(name: str) -> bool:
+    """Whether a host's name or address is this machine's."""
+    import psutil
+
+    own = {each.address for addresses in psutil.net_if_addrs().values() for each in addresses}
+    return is_loopback(name) or name in own or name == socket.gethostname().lower()

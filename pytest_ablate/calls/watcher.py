@@ -26,7 +26,9 @@ class _Backlog:
         self.told: list[Callable[[Line], None]] = []
 
     def ask(self, ask: Ask, answer: Callable[[Answer], None]) -> None:
-        self.told.append(lambda line: line.ask(dataclasses.replace(ask, was_sent=True), lambda _: None))
+        self.told.append(
+            lambda line: line.ask(dataclasses.replace(ask, is_only_counted=True), lambda _: None)
+        )
         answer(Answer("sent"))
 
     def hurry(self, call: str) -> None:
@@ -34,6 +36,9 @@ class _Backlog:
 
     def release(self, call: str) -> None:
         """Nothing waits."""
+
+    def abandon(self, call: str) -> None:
+        """No other process calls yet."""
 
     def finish(self, outcome: Outcome) -> None:
         self.told.append(lambda line: line.finish(outcome))
@@ -47,9 +52,9 @@ class Watcher:
 
     def __init__(self) -> None:
         self.unowned = Unowned()
-        self._controller = os.getpid()
+        self.controller = os.getpid()
         self._backlog = _Backlog()
-        self._line: Line = self._backlog
+        self.line: Line = self._backlog
         self._changed: set[str] = set()
         self._lock = threading.RLock()
         self._services: Services | None = None
@@ -57,14 +62,14 @@ class Watcher:
 
     @property
     def is_connected(self) -> bool:
-        return self._line is not self._backlog
+        return self.line is not self._backlog
 
     def configure(self, controller: int) -> None:
         """The session's settings are now known, and the id of the process that it started as."""
-        self._controller, self._services = controller, None
+        self.controller, self._services = controller, None
 
     def connect(self, line: Line) -> None:
-        self._line = line
+        self.line = line
         for tell in self._backlog.told:
             tell(line)
 
@@ -91,7 +96,7 @@ class Watcher:
                     return Call(request, self._loaded())
         if may_change_host(method, path) and (host := host_of(url)) not in self._changed:
             self._changed.add(host)
-            self._line.host_changed(host)
+            self.line.host_changed(host)
         return None
 
     def _loaded(self) -> Services:
@@ -103,9 +108,9 @@ class Watcher:
 
                 settings = current_settings()
                 self._services = Services(
-                    lambda: self._line,
+                    lambda: self.line,
                     Prices(settings.prices),
-                    Servers(self._controller),
+                    Servers(self.controller),
                     self.unowned,
                     settings.transcripts,
                 )
@@ -120,4 +125,4 @@ class Watcher:
             for call in leading.copy():
                 if call.transfer.is_neglected:
                     leading.discard(call)
-                    self._line.release(call.id)
+                    self.line.release(call.id)

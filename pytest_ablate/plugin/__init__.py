@@ -12,10 +12,14 @@ import pytest
 
 if TYPE_CHECKING:
     from pytest_ablate.calls.watcher import Watcher
+    from pytest_ablate.plugin.outset import Outset
     from pytest_ablate.session.reads import Reads
     from pytest_ablate.study.study import Study
 
 _WATCHED: pytest.StashKey[tuple[Reads, list[Study], Watcher]] = pytest.StashKey()
+
+_outsets: list[Outset] = []
+"""Noted when the plugin is loaded, which is before there is a config to keep it in."""
 
 
 class _Unrewritten:
@@ -35,7 +39,9 @@ sys.meta_path.insert(0, _Unrewritten)
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     from pytest_ablate.plugin.arguments import add_arguments
+    from pytest_ablate.plugin.outset import Outset
 
+    _outsets[:] = [Outset.now()]
     add_arguments(parser)
 
 
@@ -100,9 +106,11 @@ def _watched(config: pytest.Config) -> tuple[Reads, list[Study], Watcher]:
     if _WATCHED not in config.stash:
         from pytest_ablate.calls import hooks
         from pytest_ablate.calls.watcher import Watcher
+        from pytest_ablate.plugin.outset import OUTSET
         from pytest_ablate.session.reads import Reads
         from pytest_ablate.study.study import observers
 
+        config.stash[OUTSET] = _outsets[-1]
         reads, studies, watcher = config.stash[_WATCHED] = Reads(), [], Watcher()
         config.add_cleanup(hooks.install(watcher))
         observers.append(studies.append)

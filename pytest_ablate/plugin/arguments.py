@@ -20,7 +20,7 @@ INI: dict[str, tuple[Literal["string", "int", "float"], str]] = {
 }
 
 _IMPLY_ABLATE = (
-    *("study", "case", "resume", "replay", "shard", "merge"),
+    *("study", "case", "resume", "replay", "against", "shard", "merge"),
     *("dry_run", "freeze", "promote", "baseline"),
 )
 """Options that ask for a study to be run. Alone they must not end green having run none."""
@@ -50,6 +50,9 @@ def add_arguments(parser: pytest.Parser) -> None:
     add("--ablate-dry-run", action="store_true", help="print the plan and its cost, and run nothing")
     add(
         "--ablate-freeze", action="store_true", help="record each study's plan in the ledger, and run nothing"
+    )
+    add(
+        "--ablate-against", metavar="REF", help="compare each study of one strategy or none with this git ref"
     )
     add("--ablate-baseline", metavar="RUN", help="use this stored run as the incumbent")
     add("--ablate-promote", action="store_true", help="record the passing candidate as the incumbent")

@@ -6,8 +6,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from pytest_ablate.calls.messages import Answer, Ask, Outcome
-from pytest_ablate.session.coordinator import Coordinator
+from pytest_ablate.calls.messages import Answer, Ask, Line, Outcome
 
 
 class RemoteLine:
@@ -33,6 +32,9 @@ class RemoteLine:
     def finish(self, outcome: Outcome) -> None:
         self._send("finish", vars(outcome))
 
+    def abandon(self, call: str) -> None:
+        self._send("abandon", call)
+
     def host_changed(self, host: str) -> None:
         self._send("host_changed", host)
 
@@ -51,13 +53,13 @@ class RemoteLine:
 
 
 class RemoteCaller:
-    """The controller's end, for one worker."""
+    """The other end, for one worker or one baseline's process."""
 
     def __init__(self, send: Callable[[tuple[Any, ...]], None]) -> None:
         self._send = send
         self._open: set[str] = set()
 
-    def receive(self, coordinator: Coordinator, kind: str, fields: Any) -> None:
+    def receive(self, coordinator: Line, kind: str, fields: Any) -> None:
         if kind == "ask":
             self._open.add(call := fields["id"])
             coordinator.ask(Ask(**fields), lambda answer: self._send(("call", call, vars(answer))))
@@ -67,7 +69,7 @@ class RemoteCaller:
         else:
             getattr(coordinator, kind)(fields)
 
-    def abandon(self, coordinator: Coordinator) -> None:
+    def abandon(self, coordinator: Line) -> None:
         """The worker has gone, so nobody must wait for its calls."""
         while self._open:
             coordinator.abandon(self._open.pop())

@@ -27,10 +27,12 @@ from pytest_ablate.plugin.post_trial import (
     pair_labels,
 )
 from pytest_ablate.plugin.trials import TrialItem
+from pytest_ablate.project import Project
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.stats.sequential import FEWEST_TO_RACE
 from pytest_ablate.study.blocks import Block, blocks_of, schedule_of, shard_cases
 from pytest_ablate.study.planning import CollectedStudy, CollectedTask, require_candidate
+from pytest_ablate.study.refs import Ref
 from pytest_ablate.study.schedule import Assignment
 from pytest_ablate.study.strategies import Factory
 from pytest_ablate.study.study import DECLARED, CustomGate, Study, Task
@@ -89,9 +91,7 @@ class Collection:
             return []
         require_at_home(self.config, declared.study, bases[0])
         if declared.study not in self._planned:
-            self._planned[declared.study] = CollectedStudy(
-                declared.study, self.options.settings, self._is_test_code
-            )
+            self._planned[declared.study] = self._outline(declared.study)
         expand = self._task_items if isinstance(declared, Task) else self._custom_gate_items
         items = [item for base in bases for item in expand(base, declared, self._planned[declared.study])]
         gates = (
@@ -130,6 +130,11 @@ class Collection:
         can_ask = (p.plan.max_seeds > 1 and (p.plan.gates or self.options.promote) for p in self.studies)
         return any(can_ask) or any(planned.plan.races for planned in self.studies)
 
+    @property
+    def has_refs(self) -> bool:
+        """Whether a study that is to run has its baseline at a git ref."""
+        return any(planned.plan.against for planned in self.studies)
+
     def extra_items(self, assignment: Assignment) -> list[TrialItem]:
         """The items of a batch beyond the planned one. Every process makes the same list."""
         planned = next(planned for planned in self.studies if planned.name == assignment.study)
@@ -149,12 +154,33 @@ class Collection:
             )
         return not self.options.studies or study.name in self.options.studies
 
+    def _outline(self, study: Study) -> CollectedStudy:
+        options, commit = self.options, ""
+        study.close(Ref(options.against) if options.against else None)
+        if study.against and not options.is_baseline:
+            from pytest_ablate.against.history import merge_base
+
+            commit = merge_base(options.root, study.against.name)
+        return CollectedStudy(study, options.settings, self._is_test_code, commit)
+
+    def _is_new(self, task: Task, planned: CollectedStudy) -> bool:
+        if not (task.new and planned.plan.against) or self.options.is_baseline:
+            return False
+        from pytest_ablate.against.suite import is_still_new
+
+        return is_still_new(task, Project(self.options.root), planned.plan.against.commit)
+
     def _task_items(self, base: pytest.Function, task: Any, planned: CollectedStudy) -> Iterator[StudyItem]:
         callspec = getattr(base, "callspec", None)
         function = ".".join(node.name for node in base.listchain() if isinstance(node, pytest.Class))
         function = f"{function}.{base.originalname}".lstrip(".")
         added = planned.add(
-            task, base.path, function, callspec.id if callspec else "", callspec.params if callspec else {}
+            task,
+            base.path,
+            function,
+            callspec.id if callspec else "",
+            callspec.params if callspec else {},
+            is_new=self._is_new(task, planned),
         )
         self.bases[added] = base
         added.support = supporting_code(base)
@@ -230,10 +256,15 @@ class Collection:
         ]
         self._leave_out(items, idle)
         only_audits = not self.studies and any(isinstance(item, AuditItem) for item in items)
-        if not (options.cases or options.shard or options.dry_run or options.freeze or only_audits):
+        asks_for_less = options.cases or options.shard or options.dry_run or options.freeze or only_audits
+        if not (asks_for_less or options.is_baseline):
             running = {planned.name for planned in self.studies}
             self.left_out = left_out(
                 self.config, options, self._declared, running, self._imported, self._skipped
+            )
+        if options.against and self.studies and not any(planned.plan.against for planned in self.studies):
+            raise InputError(
+                "--ablate-against needs a study with one strategy or none, and each has several."
             )
         if not self.studies and (options.cases or not only_audits):
             raise InputError(" ".join([self._why_nothing(), *self.left_out]))

@@ -68,6 +68,17 @@ def custom_options(config: pytest.Config, known_groups: Collection[str]) -> dict
     }
 
 
+def typed_options(config: pytest.Config) -> dict[str, Any]:
+    """The options that stand on the command line itself, by the name that stores them."""
+    typed = {str(word).partition("=")[0] for word in config.invocation_params.args}
+    options = [
+        option for group in (config._parser._anonymous, *config._parser._groups) for option in group.options
+    ]
+    return {
+        option.dest: getattr(config.option, option.dest) for option in options if typed & {*option.names()}
+    }
+
+
 def fixture_value(item: pytest.Function, name: str) -> Any:
     return item._request.getfixturevalue(name)
 

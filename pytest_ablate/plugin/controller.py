@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -20,6 +21,9 @@ from pytest_ablate.session.session import Session
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.schedule import Assignment
 
+if TYPE_CHECKING:
+    from pytest_ablate.plugin.baselines import Baselines
+
 
 class Controller:
     """The plugin that owns the session and runs every trial itself.
@@ -32,6 +36,7 @@ class Controller:
         self.collection = collection
         self.options = collection.options
         self.run: Session | None = None
+        self.baselines: Baselines | None = None
         self._reads = reads
         self._summary = Summary(config, collection)
         self._progress = Progress(config)
@@ -116,8 +121,13 @@ class Controller:
 
     def _open(self, blocks: Sequence[Block]) -> Session:
         collection = self.collection
-        selection = Selection(collection.studies, collection.narrowed, collection.left_out)
         inputs = Inputs(self.options, self._reads, collection.studies)
+        if collection.has_refs:
+            from pytest_ablate.plugin.baselines import Baselines
+
+            self.baselines = Baselines(self.config, collection, self._reads, inputs)
+        changes = self.baselines.check_out() if self.baselines else {}
+        selection = Selection(collection.studies, collection.narrowed, collection.left_out, changes)
         run = Session(selection, self.options, inputs, {"pytest": pytest.__version__})
         self.config.stash[SESSION] = run
         watcher = self.config.stash[WATCHER]
@@ -125,6 +135,7 @@ class Controller:
         self.config.stash[RUNNER] = ItemRunner(
             self.options, lambda: run.recorder, watcher.unowned, self._reads.variables
         )
+        self.config.stash[RUNNER].baselines = self.baselines
         self.config.pluginmanager.register(self.config.stash[RUNNER], "ablate-runner")
         run.begin(blocks)
         return run

@@ -183,7 +183,8 @@ class Distributed(Controller):
             "stopped": recorder.stopped,
             "metered": recorder.metered,
         }
-        _send(self._live[node], ("orders", orjson.dumps(orders)))
+        checkouts = self.baselines.to_bytes() if self.baselines else None
+        _send(self._live[node], ("orders", (orjson.dumps(orders), checkouts)))
 
     def _broadcast(self, message: tuple[Any, ...]) -> None:
         for channel in self._channels:
@@ -212,9 +213,8 @@ class Distributed(Controller):
                 recorder.note_reader(study, reader, name)
             case ("unapplied", study, faults):
                 recorder.note_unapplied(study, faults, str(self._channels.index(channel)))
-            case ("mismatch", why):
-                for name in self.run.studies:
-                    recorder.cut_short(name, why)
+            case ("cut short", study, why):
+                recorder.cut_short(study, why)
 
 
 def _send(channel: Any, message: tuple[Any, ...]) -> None:

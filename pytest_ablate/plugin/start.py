@@ -23,9 +23,11 @@ from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.redact import redact
 from pytest_ablate.study.gates import parse_gates
+from pytest_ablate.study.refs import at
 from pytest_ablate.study.study import Study
 
 _CLASHES = (
+    ("against", "baseline", "a study has one baseline"),
     ("shard", "merge", "shards run first, and are merged in a later session"),
     ("shard", "early_stop", "no shard sees enough of the study to stop it"),
     ("merge", "early_stop", "the shards have already run"),
@@ -43,6 +45,8 @@ _OUTPUTS = ("ablate_json", "ablate_md", "ablate_html", "xmlpath", "log_file")
 def start(config: pytest.Config, reads: Reads, declared: Sequence[Study], watcher: Watcher) -> None:
     with usage_errors():
         options = _options(config)
+    baseline = config.pluginmanager.get_plugin("ablate-baseline")
+    options = baseline.adjusted(options) if baseline else options
     settings.active.append(options.settings)
     config.add_cleanup(lambda: settings.active.remove(options.settings))
     for folder in {options.root, config.invocation_params.dir}:
@@ -51,9 +55,12 @@ def start(config: pytest.Config, reads: Reads, declared: Sequence[Study], watche
     collection = Collection(config, options, declared)
     config.pluginmanager.register(collection, "ablate-collection")
     config.pluginmanager.register(timers, "ablate-timers")
-    watcher.configure(getattr(config, "workerinput", {}).get("ablate_pid", os.getpid()))
+    controller = getattr(config, "workerinput", {}).get("ablate_pid", os.getpid())
+    watcher.configure(baseline.controller if baseline else controller)
     config.stash[WATCHER] = watcher
-    if hasattr(config, "workerinput"):
+    if baseline:
+        baseline.attach(config, collection, reads)
+    elif hasattr(config, "workerinput"):
         from pytest_ablate.plugin.worker import Worker
 
         config.pluginmanager.register(Worker(config, collection, reads), "ablate-worker")
@@ -96,6 +103,7 @@ def _options(config: pytest.Config) -> SessionOptions:
         shard=option.ablate_shard and _shard(option.ablate_shard),
         merge=option.ablate_merge and here / option.ablate_merge,
         replay=option.ablate_replay and here / option.ablate_replay,
+        against=None if option.ablate_against is None else at(option.ablate_against).name,
         early_stop=option.ablate_early_stop,
         dry_run=option.ablate_dry_run,
         freeze=option.ablate_freeze,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import pytest
 
@@ -31,6 +32,7 @@ from pytest_ablate.study.planning import CollectedStudy
 RUNNER: pytest.StashKey[ItemRunner] = pytest.StashKey()
 WATCHER: pytest.StashKey[Watcher] = pytest.StashKey()
 _MOST_NAMED = 5
+_TIME = re.compile(r"latency|seconds|/sec")
 
 
 class TrialItem(StudyItem):
@@ -41,6 +43,8 @@ class TrialItem(StudyItem):
     next_item: pytest.Item | None = None
     report_to: Callable[[list[pytest.TestReport]], None] | None = None
     """Takes its reports in place of pytest's hooks, if xdist does not know of this item."""
+    ordered: tuple[int, bool] | None = None
+    """In a baseline's process: how many trials may be in flight, and whether they may outlast the item."""
 
     @classmethod
     def of(cls, base: pytest.Function, block: Block, planned: CollectedStudy) -> TrialItem:
@@ -59,6 +63,18 @@ class TrialItem(StudyItem):
         return f"pytest --ablate {shlex.quote('::'.join([path, *classes, name]))}"
 
 
+class OtherSide(Protocol):
+    """The baselines at git refs, whose trials run in processes of their own."""
+
+    def run(
+        self, item: TrialItem, job: Job, runner: Runner, sink: TrialSink, *, leave_open: bool
+    ) -> list[Failure]: ...
+
+    def faults(self, planned: CollectedStudy) -> list[str]: ...
+
+    def close(self) -> None: ...
+
+
 class ItemRunner:
     """Runs trial items. `place` is this process's index among those that share the work, and their count."""
 
@@ -70,6 +86,7 @@ class ItemRunner:
         variables: VariableReads | None = None,
         place: tuple[int, int] = (0, 1),
     ) -> None:
+        self.baselines: OtherSide | None = None
         self._options = options
         self._sink = sink
         self._unowned = unowned
@@ -86,6 +103,7 @@ class ItemRunner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         """The stock protocol, ahead of any plugin that would rerun the item."""
+        self._unowned.is_another_tests = not isinstance(item, StudyItem)
         if isinstance(item, TrialItem):
             item.next_item = nextitem
             if item.report_to:
@@ -101,11 +119,13 @@ class ItemRunner:
         if isinstance(item, TrialItem) and call.when == "setup" and call.excinfo:
             self.runner.refuse(item.block, call.excinfo.value, skipped=report.skipped)
         if isinstance(item, TrialItem) and call.when == "call":
-            self._check_variables(item.planned)
+            self._check_faults(item.planned)
         return report
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
+        if self.baselines:
+            self.baselines.close()
         if self._runner:
             self._runner.close()
 
@@ -114,6 +134,8 @@ class ItemRunner:
         runner, task, name = self.runner, item.block.task.task, item.planned.name
         debugging = item.config.getoption("usepdb", False)
         fixtures = {argument: item.funcargs[argument] for argument in compat.argument_names(item)}
+        alone = self._width(task.concurrency) if item.block.part else 1
+        width, leave_open = getattr(item, "ordered", None) or (alone, _hands_over(item))
         job = Job(
             block=item.block,
             plan=item.planned.plan,
@@ -122,14 +144,18 @@ class ItemRunner:
             fixtures=fixtures,
             host=_PytestHost(item, [*fixtures.values(), item.instance]),
             rules=_call_rules(item),
-            width=self._width(task.concurrency) if item.block.part else 1,
+            width=width,
             timeout=None if debugging else task.timeout,
             before_each=restarter(item),
             inspecting=bool(self._options.cases),
             stop_at_wrong=bool(self._options.cases) and debugging,
         )
         before = runner.started
-        if failures := runner.run(job, leave_open=_hands_over(item)):
+        if self.baselines and job.plan.against:
+            failures = self.baselines.run(item, job, runner, self._sink(), leave_open=leave_open)
+        else:
+            failures = runner.run(job, leave_open=leave_open)
+        if failures:
             _raise(item, failures, stopped=runner.breaker.tripped(name))
         if runner.started == before and item.block.size():
             if why := self._sink().stopped.get(name):
@@ -139,9 +165,10 @@ class ItemRunner:
         if item.block.part is None and runner.last_skip:
             raise runner.last_skip
 
-    def _check_variables(self, planned: CollectedStudy) -> None:
-        """Tell the session of each `with_env` variable that has not told its strategies apart so far."""
-        runner, plan, faults = self.runner, planned.plan, []
+    def _check_faults(self, planned: CollectedStudy) -> None:
+        """Tell the session of `with_env` variables that have not taken effect, and of a baseline's leaks."""
+        runner, plan = self.runner, planned.plan
+        faults = self.baselines.faults(planned) if self.baselines else []
         built = runner.variables_of(plan.name)
         for strategy, variables in built.items():
             # A pairwise task's baseline has no trials of its own.
@@ -216,7 +243,12 @@ class _PytestHost:
 def _call_rules(item: StudyItem) -> CallRules:
     study = item.planned.study
     option = "exclusive=True" if study.exclusive else None if study.share else "share=False"
-    return CallRules(study.name, option and f"the study has {option}", is_owner=isinstance(item, TrialItem))
+    why = option and f"the study has {option}"
+    if not why and any(_TIME.search(name) for name in item.planned.plan.judged_metrics):
+        # A shared reply waits in no queue, so sending calls side by side would look like a gain.
+        why = "the study is judged on time"
+    fallbacks = isinstance(item, TrialItem) and item.block.task.task.fallbacks
+    return CallRules(study.name, why, fallbacks, is_owner=isinstance(item, TrialItem))
 
 
 def _hands_over(item: TrialItem) -> bool:
@@ -229,9 +261,12 @@ def _hands_over(item: TrialItem) -> bool:
 def _raise(item: TrialItem, failures: Sequence[Failure], stopped: set[str]) -> None:
     """Fail the item with the first error that is new. Its traceback is shown once in a process."""
     __tracebackhide__ = True
+    at_ref = [failure.text for failure in failures if failure.label is None]
+    if not (failures := [failure for failure in failures if failure.label is not None]):
+        raise InputError("\n".join(at_ref))
     shown = next((failure for failure in failures if failure.first), None)
     lead = shown or failures[0]
-    notes = [f"in the trial {lead.label}. To run it alone: {item.command(lead.label)}"]
+    notes = [f"in the trial {lead.label}. To run it alone: {item.command(str(lead.label))}", *at_ref]
     others = [failure for failure in failures if failure is not lead]
     notes += [f"{f.label} also failed: {f.text}" for f in others if f.first][:_MOST_NAMED]
     if repeats := sum(not failure.first for failure in others):

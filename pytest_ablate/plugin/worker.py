@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import queue
+import threading
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -102,8 +103,7 @@ class Worker:
         while index < len(items):
             item = items[index]
             # Knowing the next item keeps its fixtures alive, and the concurrency window full.
-            line.send(("next",))
-            index = line.answer()
+            index = line.ask(("next",))
             item.report_to = self._send_reports
             self._run(item, items[index] if index < len(items) else self._end)
         return True
@@ -129,7 +129,8 @@ class Worker:
     @functools.cached_property
     def _briefed(self) -> RemoteRecorder:
         line, options = self._line, self._collection.options
-        orders = orjson.loads(line.answer())
+        told, checkouts = line.answer()
+        orders = orjson.loads(told)
         line.done = set(map(tuple, orders["done"]))
         line.used_attempts = {tuple(trial): used for trial, used in orders["used_attempts"]}
         line.stopped.update(orders["stopped"])
@@ -139,10 +140,16 @@ class Worker:
                 "a worker collected other cases, tasks or settings than the controller did. "
                 "Make the cases the same in every process: seed or sort whatever builds them."
             )
-            line.stopped.update({planned.name: why for planned in self._collection.studies})
-            line.send(("mismatch", why))
+            for planned in self._collection.studies:
+                line.cut_short(planned.name, why)
         self._inputs = Inputs(options, self._reads, self._collection.studies)
         self._inputs.watch(line)
+        if checkouts:
+            from pytest_ablate.plugin.baselines import Baselines
+
+            baselines = Baselines(self._config, self._collection, self._reads, self._inputs)
+            baselines.adopt(checkouts)
+            self._config.stash[RUNNER].baselines = baselines
         return line
 
 
@@ -156,14 +163,18 @@ class RemoteRecorder:
         self.stopped: dict[str, str] = {}
         self.metered = False
         self._channel = channel
+        self._asking = threading.Lock()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         channel.setcallback(self._receive, endmarker=("closed", None))
 
     def admit(self, study: str, strategy: str) -> bool:
         if not self.metered:
             return True
-        self.send(("admit", study, strategy))
-        return bool(self.answer())
+        return bool(self.ask(("admit", study, strategy)))
+
+    def cut_short(self, study: str, why: str) -> None:
+        self.stopped[study] = why
+        self.send(("cut short", study, why))
 
     def record(self, study: str, trial: TrialRecord) -> None:
         self.send(("trial", study, trial.to_line()))
@@ -184,6 +195,12 @@ class RemoteRecorder:
             self._channel.send(message)
         except OSError:
             pytest.exit("the controller has gone")
+
+    def ask(self, message: Any) -> Any:
+        """One question at a time, since a baseline's come on another thread."""
+        with self._asking:
+            self.send(message)
+            return self.answer()
 
     def answer(self) -> Any:
         if (answer := self._answers.get()) is None:

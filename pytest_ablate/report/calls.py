@@ -77,6 +77,9 @@ def _totals(calls: CallCounts) -> Iterator[str]:
     saved = f"; {saver} saved {dollars(calls.saved)}" if calls.saved else ""
     verb = "was" if calls.sent == 1 else "were"
     yield f"{calls.sent:,} of {count(calls.made, 'call')} {verb} sent, {cost}{saved}"
+    troubles = [f"{n:,} {what}" for n, what in ((calls.refused, "refused"), (calls.failed, "failed")) if n]
+    if troubles:
+        yield f"of the calls that were sent, tries included: {' and '.join(troubles)}"
     if calls.reused:
         replies = count(calls.reused, "reply was", "replies were")
         yield f"{replies} reused from an earlier session, up to {_age(calls.oldest)} old"
@@ -99,7 +102,7 @@ def _exceptions(run: Run, result: StudyResult) -> Iterator[str]:
     lacking = " ".join(trials["unknown"].drop_null().unique().to_pylist())
     for why, times in _commonest(trials["why_unknown"]):
         if not any(why in reason for reason in result.incomplete):
-            instead = "" if "cost" in lacking else ", so the study's cost= stands in"
+            instead = "" if "cost" in lacking else ", so the task's or the study's own figure stands in"
             yield f"{count(times, 'trial')} made calls of unknown cost{instead}: {why}"
     ran = set(trials["strategy"].unique().to_pylist()) & set(result.plan.strategies)
     seen = set(trials.filter(trials["sent"].is_valid())["strategy"].unique().to_pylist())

@@ -54,6 +54,8 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "incomplete": result.incomplete,
         "counts": result.counts,
         "calls": result.calls,
+        "against": result.plan.against,
+        "changes": result.changes,
         "strategies": result.strategies,
         "excluded": result.plan.excluded,
         "effects": result.effects,

@@ -171,7 +171,7 @@ def _effort(study: StudyReport) -> str | None:
         (counts.retries, count(counts.retries, "retry", "retries")),
         (counts.cut_off_replies, f"{count(counts.cut_off_replies, 'reply', 'replies')} cut off"),
         (counts.spent and not study.result.calls.made, spent),
-        (counts.judge_cost, f"{dollars(counts.judge_cost)} in judges' calls"),
+        (counts.judge_cost, f"{dollars(counts.judge_cost)} in judges' calls at list price"),
     ]
     shown = [text for figure, text in parts if figure]
     trials = count(counts.trials, "trial") + (" scored" if bool(counts.missing or counts.errors) else "")

@@ -27,7 +27,7 @@ class Budget:
     """Admits an attempt, or a request to a model, only if it and all those in flight can still be paid for.
 
     An attempt is reckoned at its declared cost or at the mean so far, whichever is higher. A request is
-    reckoned at the dearest call so far to its model, and twice that is held for it while it is in flight.
+    reckoned at the dearest call so far to its model.
     """
 
     def __init__(self, budget: float | None, prices: Mapping[_Arm, float]) -> None:
@@ -38,7 +38,8 @@ class Budget:
         self._charged: defaultdict[_Arm, float] = defaultdict(float)
         """What the requests of the attempts in flight have cost so far."""
         self._paid: dict[_Arm, tuple[float, int]] = {}
-        self._held: dict[str, float] = {}
+        self._held: dict[str, tuple[float, float]] = {}
+        """For each request in flight, what is held for it, and what it is likely to cost."""
         self._dearest: dict[str, float] = {}
 
     def admit(self, arm: _Arm) -> bool:
@@ -66,23 +67,27 @@ class Budget:
 
     @property
     def has_requests_in_flight(self) -> bool:
-        return any(self._held.values())
+        return any(held for held, _ in self._held.values())
 
     def usual_cost(self, model: str) -> float | None:
         """The dearest call to this model so far."""
         return self._dearest.get(model)
 
-    def admit_request(self, call: str, model: str, least: float, most: float) -> bool:
-        """`least` and `most` bound a call to a model that has not answered yet."""
+    def admit_request(self, call: str, model: str, least: float, most: float, *, can_wait: bool) -> bool:
+        """`least` and `most` bound a call to a model that has not answered yet.
+
+        The higher is held for it, so that such calls go few at a time. One that cannot wait for those in
+        flight, or has none to wait for, is refused only if its likely cost does not fit.
+        """
         if self.budget is None:
             return True
         likely = max(self._dearest.get(model, 0.0), least)
-        held = 2 * likely if model in self._dearest else most
-        # With nothing in flight, the last of the budget is spent one request at a time.
-        needed = sum(self._held.values()) + held if self.has_requests_in_flight else likely
+        held = likely if model in self._dearest else most
+        is_cautious = can_wait and self.has_requests_in_flight
+        needed = sum(pair[0] if is_cautious else pair[1] for pair in (*self._held.values(), (held, likely)))
         if held and self.spent + needed > self.budget + _TOLERANCE:
             return False
-        self._held[call] = held
+        self._held[call] = (held, likely)
         return True
 
     def settle_request(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import contextlib
 import contextvars
 import ctypes
@@ -196,6 +197,13 @@ class Window:
 
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         return self.loop.run_until_complete(awaitable)
+
+    def turn_until(self, future: concurrent.futures.Future[Any], seconds: float) -> None:
+        """Wait for a future of another thread's, or for this long."""
+        if self._flying and not future.done():
+            self.wait_for(asyncio.wait([asyncio.wrap_future(future, loop=self.loop)], timeout=seconds))
+        else:
+            concurrent.futures.wait([future], seconds)
 
     async def within(self, timeout: float, awaitable: Awaitable[Outcome]) -> Outcome:
         """Unlike `asyncio.wait_for`, this does not wait for an attempt that ignores its cancellation."""

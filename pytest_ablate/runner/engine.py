@@ -7,6 +7,7 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from pytest_ablate.calls.log import Outage, RecordedTrial
@@ -117,6 +118,11 @@ class Runner:
             row = block.task.first_row + index
             if (row, name, seed) not in self._sink.done:
                 self._sink.record(study, TrialRecord(row, name, seed, status, error=text, attempts=0))
+
+    def wait_for(self, future: Future[Any], seconds: float) -> bool:
+        """Wait for another process, while the trials in flight go on. Return whether it has answered."""
+        self._window.turn_until(future, seconds)
+        return future.done()
 
     def variables_of(self, study: str) -> dict[str, Mapping[str, str | None]]:
         """For each of the study's strategies that has been built here, the variables that it sets."""
@@ -238,8 +244,10 @@ class Runner:
             if log.is_refused and kind is not ExceptionKind.ABORT:
                 self._record_refused(job, index, trial, seconds)  # neither on_error nor retries apply
                 return None
-            if log.failures and not task.fallbacks and kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
-                error = Outage.of(next(iter(log.failures.values())))
+            if kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
+                error = log.outage(fallbacks=task.fallbacks) or error
+            elif log.was_held and isinstance(error, TimeoutError):
+                error = Outage(f"{error}, part of which it waited for room in the budget. Raise the budget.")
         record = _blank(job, index, trial)
         if error is None:
             try:
@@ -270,7 +278,8 @@ class Runner:
             ) * _jitter.uniform(0.5, 1)
         else:
             # A retry that the budget refused is no reason to zero the trial: a resumed run may yet score it.
-            mode = "fail" if trial.attempt <= task.retries else task.error_mode(error)
+            is_fatal = trial.attempt <= task.retries or _is_beyond_on_error(job, trial, error)
+            mode = "fail" if is_fatal else task.error_mode(error)
             self._record_error(job, index, trial, error, _STATUS[mode], seconds)
         return None
 
@@ -311,6 +320,15 @@ class Runner:
         if record.status == "ok":
             self.scored.add((study, trial.strategy))
         self.breaker.see(study, trial, record.error if record.status == "error" else None)
+
+
+def _is_beyond_on_error(job: Job, trial: RecordedTrial, error: BaseException) -> bool:
+    """An outage, unless `on_error` names it, and code that a git ref lacks say nothing of a strategy."""
+    if isinstance(error, Outage):
+        modes = job.block.task.task.on_error
+        return not (isinstance(modes, Mapping) and Outage in modes)
+    against = job.plan.against
+    return against is not None and against.strategy == trial.strategy and results.is_missing_code(error)
 
 
 def _blank(job: Job, index: int, trial: RecordedTrial) -> TrialRecord:

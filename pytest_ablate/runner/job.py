@@ -55,6 +55,13 @@ class TrialSink(Protocol):
     def stopped(self) -> Mapping[str, str]:
         """The studies that are to start no more trials, and why."""
 
+    @property
+    def metered(self) -> bool:
+        """Whether attempts have to be admitted."""
+
+    def cut_short(self, study: str, why: str) -> None:
+        """Stop a study, and make it incomplete."""
+
     def admit(self, study: str, strategy: str) -> bool:
         """Whether the budget has room for one more attempt."""
 
@@ -88,7 +95,8 @@ class Job:
 class Failure:
     """A trial that ended in an error."""
 
-    label: str
+    label: str | None
+    """None where a baseline's process has put all that there is to say into `text`."""
     strategy: str
     text: str
     error: BaseException

@@ -7,6 +7,7 @@ import numbers
 import re
 import time
 import traceback
+import types
 from typing import Any
 
 from pytest_ablate.calls.log import Outage, RecordedTrial
@@ -109,6 +110,17 @@ def as_text(value: Any) -> str:
             "Write that to a file, and return its path."
         )
     return redact(value)
+
+
+def is_missing_code(error: BaseException) -> bool:
+    """Whether an error says that a module, a name, a parameter or a file is not there."""
+    if isinstance(error, AttributeError):
+        return type(error.obj).__module__ != "builtins" or isinstance(error.obj, types.ModuleType | type)
+    if isinstance(error, TypeError):
+        return bool(
+            re.search(r"\(\) (got an unexpected|got multiple|missing \d+ required|takes )", str(error))
+        )
+    return isinstance(error, ImportError | NameError | FileNotFoundError | PermissionError)
 
 
 def describe(error: BaseException) -> str:

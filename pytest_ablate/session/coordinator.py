@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator
 
 from pytest_ablate.calls.messages import Answer, Ask, Outcome
@@ -13,6 +14,7 @@ from pytest_ablate.session.replies import Replies
 from pytest_ablate.store.run import UnownedCalls
 
 _CHANGED = "the project sent that host another request, which may have changed what it answers"
+_FEWEST_REFUSALS = 3
 _IMPATIENT = "the same request was in flight, and its caller could not wait for it"
 
 
@@ -28,6 +30,10 @@ class Coordinator:
         self._leaders: dict[tuple[str | None, str], str] = {}
         """By key and account, the call in flight for whose reply the others wait."""
         self._changed: set[str] = set()
+        self._held: set[str] = set()
+        """The calls that are waiting for room in the budget."""
+        self._refusals: dict[tuple[str, str | None, str], float] = {}
+        """By study, strategy and model: how many calls were refused, or minus infinity once one was answered."""
         self._is_closed = False
 
     def ask(self, ask: Ask, answer: Callable[[Answer], None]) -> None:
@@ -49,6 +55,9 @@ class Coordinator:
     def finish(self, outcome: Outcome) -> None:
         with self._answering():
             waiting = self._waiting.pop(outcome.id, None)
+            if waiting and outcome.id in self._held:  # it ran out of time, for want of room
+                self._recorder.out_of_budget(waiting[0].study)
+            self._held.discard(outcome.id)
             if ask := self._sent.pop(outcome.id, None):
                 self._settle(ask, outcome)
         if waiting:  # its trial has ended, and its thread must not wait for ever
@@ -97,31 +106,54 @@ class Coordinator:
             else:
                 with self._storing():
                     if found := self._replies.find(ask):
+                        self._note_answer(ask, None)
                         return found
-        budget = self._recorder.budget
-        if not ask.was_sent and not budget.admit_request(ask.id, ask.model, ask.least, ask.most):
-            if ask.may_wait and budget.has_requests_in_flight:
-                return None
+        budget, can_wait = self._recorder.budget, ask.may_wait and not ask.holds_a_stream
+        is_admitted = ask.is_only_counted or budget.admit_request(
+            ask.id, ask.model, ask.least, ask.most, can_wait=can_wait
+        )
+        if not is_admitted and can_wait and budget.has_requests_in_flight:
+            self._held.add(ask.id)
+            return None
+        was_held = ask.id in self._held
+        self._held.discard(ask.id)
+        if not is_admitted:
             self._recorder.out_of_budget(ask.study)
             return Answer("refused")
         self._sent[ask.id] = ask = dataclasses.replace(ask, key=None) if unshared else ask
         if ask.key:
             self._leaders[ask.key, ask.account] = ask.id
-        return Answer("sent", estimate=budget.usual_cost(ask.model), unshared=unshared)
+        return Answer("sent", estimate=budget.usual_cost(ask.model), unshared=unshared, was_held=was_held)
 
     def _settle(self, ask: Ask, outcome: Outcome) -> None:
         arm = (ask.study, ask.strategy) if ask.study and ask.strategy else None
         cost = outcome.cost if arm or outcome.is_real else 0.0
-        self._recorder.budget.settle_request(
-            ask.id, ask.model, arm, cost or 0.0, is_answered=outcome.is_answered
-        )
+        is_priced = outcome.is_answered and not (outcome.why_unknown and cost)
+        self._recorder.budget.settle_request(ask.id, ask.model, arm, cost, is_answered=is_priced)
         if arm is None and outcome.is_real:
-            self.unowned += UnownedCalls(1, cost or 0.0, int(cost is None))
+            self.unowned += UnownedCalls(1, cost, int(bool(outcome.why_unknown)))
+            if outcome.why_unknown and not ask.is_only_counted:
+                self._recorder.cost_is_unknown(None, None, outcome.why_unknown)
+        if outcome.refusal or outcome.is_answered:
+            self._note_answer(ask, outcome.refusal)
         if ask.key:
             del self._leaders[ask.key, ask.account]
         if not self._is_closed and arm and ask.host not in self._changed:
             with self._storing():
                 self._replies.note(ask, outcome)
+
+    def _note_answer(self, ask: Ask, refusal: str | None) -> None:
+        """A refusal is the application's to handle. But a model that refuses every call is an outage."""
+        if ask.study is None or ask.fallbacks:
+            return
+        key = (ask.study, ask.strategy, ask.model)
+        before = self._refusals.get(key, 0)
+        self._refusals[key] = before + 1 if refusal else -math.inf
+        if self._refusals[key] == _FEWEST_REFUSALS:
+            why = f"every call of {ask.strategy} to one model was refused: {refusal}. If that is meant, give the task fallbacks=True."
+            self._recorder.note_unapplied(ask.study, [why], str(key))
+        elif before >= _FEWEST_REFUSALS and not refusal:
+            self._recorder.note_unapplied(ask.study, [], str(key))
 
     @contextlib.contextmanager
     def _storing(self) -> Iterator[None]:

@@ -101,6 +101,10 @@ class Inputs:
                 f"option:{name}": short_hash(_without_secrets({name: value}))
                 for name, value in self._options.custom.items()
             },
+            **{
+                f"setting:carry {self.project.name(path) or path}": "set"
+                for path in self._options.settings.carry
+            },
             # The setting chooses what the strategies run. A hub name hashes as "missing".
             "setting:model": f"{Path(model).name} {project.hash(model)}" if model else "unset",
         }

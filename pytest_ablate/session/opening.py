@@ -40,7 +40,7 @@ from pytest_ablate.store.folder import JOURNAL_FILE, REPLIES_FILE, RunFolder
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.record import LARGEST_TEXT
 from pytest_ablate.store.redact import redact
-from pytest_ablate.store.run import CASES, Manifest, StudyState, UnownedCalls
+from pytest_ablate.store.run import CASES, Manifest, RefChanges, StudyState, UnownedCalls
 from pytest_ablate.store.runs import claim, differences, find_runs, open_shards
 from pytest_ablate.study.content import canonical
 from pytest_ablate.study.footprint import Footprint
@@ -236,6 +236,8 @@ class Selection:
     """The studies of which only a part was selected, and how."""
     left_out: Sequence[str]
     """A sentence for each gated study that should have been selected, and was not."""
+    changes: Mapping[str, RefChanges]
+    """For each study that is against a git ref, what differs from it."""
 
 
 @dataclass(frozen=True)
@@ -273,6 +275,8 @@ def start_or_resume(
     for planned in studies:
         name, plan, footprint = planned.name, planned.plan, inputs.footprints[planned.name]
         registered, faults = frozen.check(ledger, plan, cases, declared(planned, footprint))
+        since_ref = selection.changes.get(name)
+        faults += since_ref.faults if since_ref else ()
         if faults:
             blocked[name] = faults[0]
         faults += (selection.narrowed[name],) if name in selection.narrowed else ()
@@ -288,6 +292,7 @@ def start_or_resume(
             frozen=registered,
             unapplied=tuple(dict.fromkeys([*earlier.unapplied, *unapplied])),
             suite=footprint.suite,
+            changes=since_ref,
             system=footprint.system if plan.uses_incumbent or options.promote else {},
         )
         if plan.uses_incumbent:

@@ -21,6 +21,9 @@ class SessionOptions:
     shard: tuple[int, int] | None = None
     merge: Path | None = None
     replay: Path | None = None
+    against: str | None = None
+    is_baseline: bool = False
+    """Whether this is the process of a baseline at a git ref."""
     early_stop: bool = False
     dry_run: bool = False
     freeze: bool = False

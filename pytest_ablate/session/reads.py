@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from pytest_ablate.project import READ_AT, Site, is_library
+from pytest_ablate.project import READ_AT, READ_CASES, Site, is_library
 from pytest_ablate.store.redact import is_env_file, redact
 from pytest_ablate.study.reach import remembers
 
@@ -208,7 +208,7 @@ def _reader(frame: FrameType | None) -> tuple[FrameType, Stack] | None:
 
 _LISTINGS = ("os.listdir", "os.scandir")
 _PROCESSES = ("subprocess.Popen", "os.system", "os.fork")
-_EVENTS = frozenset({"open", "os.rename", READ_AT, "sqlite3.connect", *_LISTINGS, *_PROCESSES})
+_EVENTS = frozenset({"open", "os.rename", READ_AT, READ_CASES, "sqlite3.connect", *_LISTINGS, *_PROCESSES})
 _SEARCHERS = ("importlib", "_frozen_importlib", "pkg_resources", "shutil")
 """They list folders to find a package, or to copy or remove a tree."""
 _LONGEST_PATH = 1024
@@ -246,8 +246,11 @@ class Reads:
         """The variables as the session found them."""
         self.stamps: dict[str, tuple[int, ...]] = {}
         """Each shared file as it was before it was first handed over."""
-        self._early: list[Read] = []
-        self._listener: Callable[[Read], None] | None = self._early.append
+        self.cases: list[Path] = []
+        """The files that the plugin has read cases from."""
+        self.log: list[Read] = []
+        """Each distinct read so far."""
+        self._listener: Callable[[Read], None] | None = lambda read: None
         self._seen: set[Read] = set()
         self._inside = threading.local()
         self.variables = VariableReads(lambda name: self._tell(Read("variable", name)))
@@ -255,8 +258,9 @@ class Reads:
 
     def report_to(self, listener: Callable[[Read], None]) -> None:
         """Tell the listener of each distinct read, so far and from now on."""
+        early, self.log = self.log, []
         self._listener, self._seen = listener, set()
-        for read in self._early:
+        for read in early:
             self._tell(read)
 
     def stop(self) -> None:
@@ -275,6 +279,8 @@ class Reads:
             self._folder(arguments[0], sys._getframe(1))
         elif event == READ_AT:
             self._tell(Read("ref", os.path.abspath(arguments[0]), ref=arguments[1]))  # noqa: PTH100
+        elif event == READ_CASES:
+            self.cases.append(Path(os.path.normpath(arguments[0].absolute())))
         elif event == "sqlite3.connect":
             self._file("shared", arguments[0])
         elif event == "subprocess.Popen":
@@ -319,6 +325,7 @@ class Reads:
         if not self._listener or read in self._seen:
             return
         self._seen.add(read)
+        self.log.append(read)
         self._inside.hook = True
         try:
             if read.kind == "file" and is_env_file(Path(read.name).name):

@@ -133,13 +133,21 @@ class Recorder:
 
     def _charge(self, study: str, trial: TrialRecord) -> None:
         self.budget.settle((study, trial.strategy), trial)
-        is_unknown = trial.unpriced and declared_cost(self._declared[study], trial.strategy) is None
-        if is_unknown and self.budget.budget is not None:
-            self.cut_short(
-                study,
-                f"the budget cannot be kept, because a cost is unknown: {trial.why_unknown}. "
-                "Or declare what a trial costs, with Study(cost=…).",
+        if trial.unpriced:
+            self.cost_is_unknown(study, trial.strategy, str(trial.why_unknown))
+
+    def cost_is_unknown(self, study: str | None, strategy: str | None, why: str) -> None:
+        """Under a budget, that stops a study which declares no cost. None stands for every one."""
+        for name in self.recorded if study is None else [study]:
+            declared = (
+                self._declared[name] if strategy is None else declared_cost(self._declared[name], strategy)
             )
+            if declared is None and self.budget.budget is not None:
+                self.cut_short(
+                    name,
+                    f"the budget cannot be kept, because a cost is unknown: {why}. "
+                    "Or declare what a trial costs, with Study(cost=…).",
+                )
 
     def note_source(self, name: str, digest: str | None) -> None:
         with self.lock:

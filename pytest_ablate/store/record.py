@@ -70,6 +70,9 @@ class TrialRecord:
     """With `shared` and `reused`: where the replies of all attempts came from."""
     shared: int | None = _column(pa.int32())
     reused: int | None = _column(pa.int32())
+    refused: int | None = _column(pa.int32())
+    """With `failed`: how many of those sent the server refused, as with a 400, and how many got no answer."""
+    failed: int | None = _column(pa.int32())
     saved: float | None = _column(pa.float64())
     """The list price of the calls that were not sent."""
     reply_age: float | None = _column(pa.float64())

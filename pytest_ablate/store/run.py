@@ -62,6 +62,20 @@ BestScores = dict[str, dict[str, Best]]
 
 
 @dataclass(frozen=True)
+class RefChanges:
+    """What differs between a study's git ref and the working tree."""
+
+    system: tuple[str, ...] = ()
+    suite: tuple[str, ...] = ()
+    """Both sides have today's version of these files."""
+    others: tuple[str, ...] = ()
+    """Those of them that the system turns out to read are the system's too."""
+    dependencies: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    """Why the two sides cannot be compared."""
+
+
+@dataclass(frozen=True)
 class StudyState:
     """What happened to a study's plan in this run."""
 
@@ -92,6 +106,7 @@ class StudyState:
     dropped_gates: tuple[Gate, ...] = ()
     """The gates of the last promotion that the study has since dropped or loosened."""
     promoted: bool = False
+    changes: RefChanges | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import functools
 import inspect
 import operator
 import os
+import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from typing import Any
 
 from pytest_ablate import tables
 from pytest_ablate.errors import InputError
+from pytest_ablate.project import READ_CASES
 from pytest_ablate.study.content import Row, canonical, digest
 from pytest_ablate.study.study import Field
 from pytest_ablate.text import did_you_mean, storable
@@ -68,6 +70,7 @@ def read_rows(source: Any, folder: Path, name: str = "the cases") -> CaseRows:
     if callable(source):
         source = source()
     if isinstance(source, str | os.PathLike):
+        sys.audit(READ_CASES, folder / source)
         records = tables.read_records(folder / source)
         return CaseRows(list(map(Row, records.rows)), records.where, records)
     if any(hasattr(source, name) for name in ("iloc", "__arrow_c_stream__", "__arrow_c_array__")):

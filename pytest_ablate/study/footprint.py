@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from pytest_ablate.files import short_hash
 from pytest_ablate.project import Project, Site
 from pytest_ablate.study.fingerprint import (
     dependency_fingerprint,
+    locate,
     module_path,
     source_file,
     strategy_fingerprint,
@@ -47,7 +49,10 @@ class Footprint:
         self._planned = planned
         self._project = project
         study = planned.study
-        own_files = {study.file.resolve(), *(source_file(declared.function) for declared in study.declared)}
+        own_files = self._own_files = {
+            study.file.resolve(),
+            *(source_file(declared.function) for declared in study.declared),
+        }
         self._sources = Sources(
             project,
             lambda path: path in own_files or planned.is_test_file(path),
@@ -61,6 +66,8 @@ class Footprint:
         by_function: dict[object, Reach] = {}
         self._tasks = {name: self._reach_of(task, by_function) for name, task in planned.tasks.items()}
         self._declared = [*map(self._place, filter(_is_place, study.system))] or self._default_system()
+        self.strategy_modules: set[Path] = set()
+        """The modules that the strategies name themselves."""
         self._system = self._reach_of_system()
         self._readers: dict[tuple[Site, ...], list[str]] = {}
 
@@ -77,14 +84,84 @@ class Footprint:
     def system(self) -> dict[str, str]:
         """Hashes that tell whether the system has changed."""
         project, planned = self._project, self._planned
+        variables = [strategy.env for strategy in planned.study.strategies.values()]
+        statements = sorted(dump(node) for own in self._system.statements.values() for node in own.values())
+        objects = strategy_fingerprint([*planned.objects.values(), variables, statements], [planned.study])
+        return {STRATEGIES: objects, **{name: project.hash(name) for name in sorted(self._names_of_system)}}
+
+    @functools.cached_property
+    def _names_of_system(self) -> set[str]:
+        project = self._project
         names = {project.name(path) for path in self._system.modules}
         for place in self._declared:
             files = [place / name for name in project.files(place)] if place.is_dir() else [place]
             names.update(map(project.name, files))
-        variables = [strategy.env for strategy in planned.study.strategies.values()]
-        statements = sorted(dump(node) for own in self._system.statements.values() for node in own.values())
-        objects = strategy_fingerprint([*planned.objects.values(), variables, statements], [planned.study])
-        return {STRATEGIES: objects, **{name: project.hash(name) for name in sorted(filter(None, names))}}
+        return set(filter(None, names))
+
+    @functools.cached_property
+    def system_files(self) -> set[str]:
+        """Those that are known before any trial runs, test files apart."""
+        is_test = self._sources.is_test_code
+        return {
+            name
+            for name in self._names_of_system
+            if not (name.endswith(".py") and is_test(self._project.root / name))
+        }
+
+    def is_in_system_folder(self, name: str) -> bool:
+        """It need not exist any more."""
+        return self._is_declared(self._project.root / name)
+
+    @property
+    def strategy_code(self) -> dict[Path, dict[tuple[int, int], ast.AST]]:
+        """The parts of the system that stand in test files."""
+        return {path: nodes for path, nodes in self._system.statements.items() if nodes}
+
+    @functools.cached_property
+    def depends(self) -> list[Path]:
+        """What `depends=` names. A function stands for its module, unless that is the system's."""
+        places = []
+        for task in self._planned.tasks.values():
+            for item in task.task.depends:
+                if _is_place(item):
+                    places.append(self._place(item, task.folder))
+                elif (
+                    file := source_file(
+                        item if inspect.isroutine(item) or inspect.isclass(item) else type(item)
+                    )
+                ) and file not in self._system.used:
+                    places.append(file)
+        return places
+
+    @property
+    def case_code(self) -> set[Path]:
+        """The modules that build the tasks' cases."""
+        return self._cases.modules
+
+    def gives_cases(self, sites: Sequence[Site]) -> bool:
+        """Whether a file that was read with this call stack was read for the tasks' cases."""
+        places = [(Path(_real(site.file)), site.line) for site in sites]
+        is_for_cases = any(self._cases.covers(*place) or place[0] in self._cases.modules for place in places)
+        return is_for_cases and not any(file in self._system.modules for file, _ in places)
+
+    def is_own_test_code(self, sites: Sequence[Site]) -> bool:
+        """Whether this call stack starts in one of the study's own files, or in a conftest.py."""
+        path = Path(_real(sites[-1].file))
+        return path in self._own_files or path.name == "conftest.py"
+
+    @functools.cached_property
+    def _cases(self) -> Reach:
+        reach = Reach(self._sources)
+        for task in {each.task for each in self._planned.tasks.values()}:
+            reach.add_objects([task.cases] if callable(task.cases) else [])
+            path = source_file(task.function)
+            for scopes, node in locate(parse(path), task.function) if path else ():
+                for call in getattr(node, "decorator_list", ()):
+                    if path and isinstance(call, ast.Call) and dotted(call).endswith(".task"):
+                        for given in (*call.args[:1], *(k.value for k in call.keywords if k.arg == "cases")):
+                            reach.follow(path, scopes, given)
+        reach.close(stop_at=self._system.modules)
+        return reach
 
     @functools.cached_property
     def code(self) -> dict[str, str]:
@@ -136,6 +213,7 @@ class Footprint:
         study, reach = self._planned.study, Reach(self._sources)
         objects = [*self._planned.objects.values(), *self._planned.strategy_fixtures]
         reach.add_objects([*objects, *(item for item in study.system if not _is_place(item))])
+        self.strategy_modules |= reach.direct
         for place in self._declared:
             names = self._project.files(place, ".py") if place.is_dir() else [""]
             files = (place / name for name in names if (place / name).suffix == ".py")
@@ -228,9 +306,9 @@ class Footprint:
     def _is_declared(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._declared)) and not self._sources.is_test_code(path)
 
-    def _place(self, item: Any) -> Path:
+    def _place(self, item: Any, folder: Path | None = None) -> Path:
         """The file or folder that a path, a module or a module's name stands for."""
-        folder = self._planned.study.file.parent
+        folder = folder or self._planned.study.file.parent
         if not isinstance(item, ModuleType) and (folder / item).exists():
             return Path(folder / item).resolve()
         return module_path(item, folder).resolve()
@@ -240,8 +318,8 @@ class Footprint:
         study = self._planned.study
         if not study.has_no_strategies or study.system:
             return []
-        depends = [item for task in self._planned.tasks.values() for item in task.task.depends]
-        suite = [self._place(item) if _is_place(item) else source_file(item) for item in depends]
+        depends = [(item, task.folder) for task in self._planned.tasks.values() for item in task.task.depends]
+        suite = [self._place(item, at) if _is_place(item) else source_file(item) for item, at in depends]
         files = {path for reach in self._tasks.values() for path in reach.direct}
         places = {_package_of(f) for f in files if not any(f.is_relative_to(s) for s in suite if s)}
         if len(places) > 1:

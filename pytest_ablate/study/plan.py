@@ -44,6 +44,18 @@ class TaskPlan:
     pairwise: bool = False
     """Only the candidate of each pair has trials. Its score is a preference, where 0.5 is a tie."""
     fingerprint: str = ""
+    new: bool = False
+    """The baseline's git ref cannot run it, so it is not compared."""
+
+
+@dataclass(frozen=True)
+class Against:
+    """The git ref at which a study's baseline runs."""
+
+    ref: str
+    commit: str
+    strategy: str
+    """The baseline's name."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class StudyPlan:
     """Whether a race's leader must run every case, as the ledger needs it to."""
     uses_seed: bool = False
     """Whether a task or a factory reads the seed, so that one seed could shift a whole run."""
+    against: Against | None = None
     file: str | None = None
     """Where the study is declared, from the project's root."""
 

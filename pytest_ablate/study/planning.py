@@ -15,7 +15,7 @@ from pytest_ablate.study.fingerprint import dependency_fingerprint, fingerprint
 from pytest_ablate.study.gates import Gate, MustPass, NoRegression, check_agreement, parse_gates
 from pytest_ablate.study.marked import marked
 from pytest_ablate.study.metrics import BUILT_IN, check_directions, check_metric, require_direction
-from pytest_ablate.study.plan import INCUMBENT, NO_BASELINE, StudyPlan, TaskPlan
+from pytest_ablate.study.plan import INCUMBENT, NO_BASELINE, Against, StudyPlan, TaskPlan
 from pytest_ablate.study.splits import Split
 from pytest_ablate.study.strategies import Factory
 from pytest_ablate.study.study import Study, Task, names_in
@@ -32,6 +32,8 @@ class CollectedTask:
     cases: Cases
     strategies: tuple[str, ...]
     folder: Path
+    is_new: bool = False
+    """Whether the baseline's git ref cannot run it."""
     first_row: int = 0
     """Where its cases begin among those of the whole run."""
     looks: list[int] = field(default_factory=list)
@@ -42,10 +44,14 @@ class CollectedTask:
 class CollectedStudy:
     """A study as collection meets it: first its outline, then its tasks one by one."""
 
-    def __init__(self, study: Study, settings: Settings, is_test_file: Callable[[Path], bool]) -> None:
+    def __init__(
+        self, study: Study, settings: Settings, is_test_file: Callable[[Path], bool], commit: str = ""
+    ) -> None:
+        """`commit` is the one that the study's git ref stands for."""
         study.close()
         self.study = study
-        self.plan = _outline(study, settings)
+        against = Against(study.against.name, commit, str(study.baseline)) if study.against else None
+        self.plan = dataclasses.replace(_outline(study, settings), against=against)
         self.is_test_file = is_test_file
         """Whether a file is a conftest.py, or has a test file's name."""
         self.strategy_fixtures: list[Callable[..., Any]] = []
@@ -65,7 +71,14 @@ class CollectedStudy:
         return {name: value.build if isinstance(value, Factory) else value for name, value in values.items()}
 
     def add(
-        self, task: Task, file: Path, function: str, variant: str, parameters: Mapping[str, Any]
+        self,
+        task: Task,
+        file: Path,
+        function: str,
+        variant: str,
+        parameters: Mapping[str, Any],
+        *,
+        is_new: bool = False,
     ) -> CollectedTask:
         place = file.resolve().relative_to(self.study.file.resolve().parent).as_posix()
         label = f"{function}[{variant}]" if variant else function
@@ -77,7 +90,8 @@ class CollectedStudy:
                 group=_constant(task.group) or name,
                 capability=_constant(task.capability) or file.stem,
             )
-            self.tasks[name] = CollectedTask(name, task, cases, self._strategies_of(task), file.parent)
+            strategies = self._strategies_of(task)[1:] if is_new else self._strategies_of(task)
+            self.tasks[name] = CollectedTask(name, task, cases, strategies, file.parent, is_new)
         return self.tasks[name]
 
     def finish(self, first_row: int, root: Path, declared_gate: str | None, *, early_stop: bool) -> int:
@@ -92,7 +106,9 @@ class CollectedStudy:
         ignore = [self.study, *self.objects.values()]
         distinct = {planned.task: planned.folder for planned in self.tasks.values()}
         prints = {task: fingerprint(task.function, task.depends, at, ignore) for task, at in distinct.items()}
-        tasks = tuple(TaskPlan(name, p.task.pairwise, prints[p.task]) for name, p in self.tasks.items())
+        tasks = tuple(
+            TaskPlan(name, p.task.pairwise, prints[p.task], p.is_new) for name, p in self.tasks.items()
+        )
         file, custom = self.study.file.resolve(), dict(sorted(self.custom_gates.items()))
         self.plan = dataclasses.replace(
             self.plan,
@@ -164,10 +180,12 @@ class CollectedStudy:
         if not task.pairwise:
             return self.plan.strategies
         baselines, others = zip(*self.plan.pairs, strict=True) if self.plan.pairs else ((INCUMBENT,), ())
-        if {INCUMBENT, NO_BASELINE} & {*baselines} or self.study.exclusive or len(set(others)) < len(others):
+        is_apart = self.study.exclusive or self.plan.against
+        if {INCUMBENT, NO_BASELINE} & {*baselines} or is_apart or len(set(others)) < len(others):
             raise self.study.error(
                 f"the pairwise task {task.function.__name__} needs both strategies alive at once, and one "
-                "baseline for each candidate: it cannot serve INCUMBENT, exclusive=True or overlapping pairs"
+                "baseline for each candidate: it cannot serve INCUMBENT, a git ref, exclusive=True or "
+                "overlapping pairs"
             )
         return tuple(others)
 

@@ -1,14 +1,33 @@
-"""A file as it was at a git ref, so that main's version can run beside a pull request's."""
+"""The system, or one file, as it was at a git ref, so that main's version can run beside a pull request's."""
 
 from __future__ import annotations
 
 import io
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.project import READ_AT, run_git
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A baseline that is the system itself, at a git ref."""
+
+    name: str
+
+
+def at(ref: str) -> Ref:
+    """As a study's `baseline`: today's suite, run on the system as it was when this branch left the ref.
+
+    Args:
+        ref: A branch, a tag or a commit. A branch that only `origin` has is found too.
+    """
+    if not isinstance(ref, str) or not ref.strip() or not ref.isprintable():
+        raise InputError(f'a baseline\'s ref is a branch, a tag or a commit, such as "main", and not {ref!r}')
+    return Ref(ref.strip())
 
 
 def read_at(ref: str, path: str | os.PathLike[str]) -> str:

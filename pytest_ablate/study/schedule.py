@@ -74,8 +74,8 @@ class Schedule:
         self._in_play: Bools = cases.look <= last_look(plan, extra, stopped_at)
         if in_shard is not None:
             self._in_play &= in_shard
-        pairwise = {task.name for task in plan.tasks if task.pairwise}
-        self._pairwise: Bools = np.array([task in pairwise for task in cases.tasks], np.bool_)[cases.task]
+        one_sided = {task.name for task in plan.tasks if task.pairwise or task.new}
+        self._one_sided: Bools = np.array([task in one_sided for task in cases.tasks], np.bool_)[cases.task]
 
     def look(self, number: int) -> Batch:
         """The part of the planned batch that one look of early stopping adds."""
@@ -87,8 +87,8 @@ class Schedule:
         cases, compared = self._named(batch) & self._in_play, {other for _, other in self.plan.pairs}
         for row, name in enumerate(self.plan.strategies):
             if name in batch.strategies:
-                # In a pairwise task, a baseline is called within the other strategy's trial.
-                owed[row] = cases if name in compared else cases & ~self._pairwise
+                # A baseline runs a pairwise task within the other strategy's trial, and a new one not at all.
+                owed[row] = cases if name in compared else cases & ~self._one_sided
         return owed
 
     def size(self, *batches: Batch) -> int:

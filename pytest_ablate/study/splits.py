@@ -13,6 +13,7 @@ from typing import Any
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.files import checksum
+from pytest_ablate.project import READ_CASES
 from pytest_ablate.study.assignment import Connected, Key, connected
 from pytest_ablate.study.cases import CaseRows, RowSource, label_rows, read_rows
 
@@ -105,6 +106,7 @@ class Splits(Mapping[str, "Split"]):
                 raise InputError(f"{self.manifest or 'Splitting the cases'}: {error}") from None
             added = len(ids)
             if self.manifest:
+                sys.audit(READ_CASES, self.manifest)
                 # Removed cases stay on record, so that one which comes back cannot change sides.
                 members = {name: dict(before.get(name, {})) for name in self.sizes}
                 for case, group, name in zip(ids, groups, splits, strict=True):

@@ -18,6 +18,7 @@ from pytest_ablate.study.audits import Audit
 from pytest_ablate.study.gates import Gate, OwnGate, gate_v2
 from pytest_ablate.study.metrics import directed_names
 from pytest_ablate.study.plan import INCUMBENT
+from pytest_ablate.study.refs import Ref
 from pytest_ablate.study.strategies import Arms, Factory, Strategy
 
 # Tasks and custom gates as declared, and the test functions that stand for them.
@@ -47,6 +48,7 @@ class Task:
     depends: Sequence[Any] = ()
     pairwise: bool = False
     fallbacks: bool = False
+    new: bool = False
 
     def __post_init__(self) -> None:
         name = self.function.__name__
@@ -176,6 +178,7 @@ class TaskOptions(TypedDict, total=False):
     on_error: OnError
     depends: Any
     fallbacks: bool
+    new: bool
 
 
 class Study:
@@ -186,8 +189,8 @@ class Study:
     Args:
         name: Names the study in reports and in the ledger.
         strategies: The objects that tasks receive, by name. A study may have none if it is against
-            `INCUMBENT`, or if its gates need no baseline.
-        baseline: A strategy's name, or `INCUMBENT`. The default is the first strategy.
+            a git ref or `INCUMBENT`, or if its gates need no baseline.
+        baseline: A strategy's name, `at(ref)` or `INCUMBENT`. The default is the first strategy.
         controls: Strategies that are compared and never gated.
         seeds: How many seeds each case runs on, or a list of them.
         max_seeds: The most seeds that top-ups may reach. 1 turns them off. The default is 48 under
@@ -200,7 +203,7 @@ class Study:
         scale: `(lowest, highest)`, for scores outside 0 to 1.
         higher_is_better: The logged metrics on which more is better.
         lower_is_better: Those on which less is better, or True for the score.
-        system: Modules, files or folders that may differ from the incumbent's, beyond what strategies reach.
+        system: Modules, files or folders that may differ from the baseline's, beyond what strategies reach.
         method: "percentile" reproduces published intervals.
         exclusive: Keep one strategy alive at a time. Their calls are then never shared.
         share: Whether a model call that several strategies make alike is sent once, for all of them.
@@ -214,7 +217,7 @@ class Study:
         name: str,
         strategies: Mapping[str, Any] | None = None,
         *,
-        baseline: str | None = None,
+        baseline: str | Ref | None = None,
         controls: Iterable[str] = (),
         seeds: int | Iterable[int] = 1,
         max_seeds: int | None = None,
@@ -242,7 +245,8 @@ class Study:
         self.file = Path(module.f_code.co_filename).absolute()
         self.created_at = (Path(caller.f_code.co_filename).absolute(), caller.f_lineno)
         self._namespace = module.f_globals
-        self.baseline = baseline
+        self.against = baseline if isinstance(baseline, Ref) else None
+        self.baseline = None if isinstance(baseline, Ref) else baseline
         self.controls = _names(controls)
         self.seeds = self._seeds(seeds)
         if max_seeds is not None:
@@ -290,8 +294,18 @@ class Study:
         spaces = [self._namespace, *(getattr(function, "__globals__", {}) for function in functions)]
         return list({id(space): space for space in spaces}.values())
 
-    def close(self) -> None:
-        """Take no more strategies, because the first task has been collected."""
+    def close(self, against: Ref | None = None) -> None:
+        """Take no more strategies, because the first task has been collected.
+
+        Args:
+            against: Replaces the baseline of a study that has one strategy or none.
+        """
+        if self.collected:
+            return
+        if against and len(self.strategies) <= 1:
+            self.against = against
+        if self.against:
+            self._add_side_at(self.against)
         needs_no_baseline = bool(self.gates) and all(isinstance(gate, OwnGate) for gate in self.gates)
         if not self.strategies and (self.baseline == INCUMBENT or needs_no_baseline):
             self.has_no_strategies = self.baseline == INCUMBENT
@@ -357,6 +371,7 @@ class Study:
         on_error: OnError = "fail",
         depends: Any = (),
         fallbacks: bool = False,
+        new: bool = False,
     ) -> Any:
         """Make a test function a task: it runs for each case, strategy and seed, and returns a score.
 
@@ -375,6 +390,7 @@ class Study:
             depends: Files, modules or functions that the score depends on, beyond those that are found.
             fallbacks: Score a trial whose application went on after a model call failed for good. Without
                 it, that trial is an error.
+            new: Say that the baseline's git ref cannot run it. It is then reported, and not compared.
         """
         return self._declare(
             cases,
@@ -387,6 +403,7 @@ class Study:
             on_error=on_error,
             depends=depends,
             fallbacks=fallbacks,
+            new=new,
         )
 
     @overload
@@ -455,6 +472,22 @@ class Study:
                 f"Declare every strategy in {self.file.name}."
             )
         self.strategies[name] = strategy
+
+    def _add_side_at(self, ref: Ref) -> None:
+        """The same strategy again, under the ref's name. Its trials run in the ref's own process."""
+        if len(self.strategies) > 1:
+            raise self.error(
+                f"baseline=ablate.at({ref.name!r}) compares one strategy with itself at that ref, and it has "
+                f"{len(self.strategies)}. Give each a study of its own, or name one of them as the baseline."
+            )
+        self.has_no_strategies = not self.strategies
+        name, strategy = next(iter(self.strategies.items()), (CURRENT, Strategy(None)))
+        self.baseline = f"{ref.name}@ref" if ref.name in (name, INCUMBENT) else ref.name
+        self.strategies = {self.baseline: strategy, name: strategy}
+        self.cost, self.tokens = (
+            figure.get(name, figure) if isinstance(figure, Mapping) else figure
+            for figure in (self.cost, self.tokens)
+        )
 
     def _seeds(self, seeds: int | Iterable[int]) -> tuple[int, ...]:
         if not isinstance(seeds, Iterable):

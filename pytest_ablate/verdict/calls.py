@@ -31,6 +31,8 @@ def count_calls(trial_index: TrialIndex) -> CallCounts:
         spent=None if values("unpriced").any() else float(values("spent").sum()),
         saved=float(values("saved").sum()),
         oldest=float(values("reply_age").max(initial=0.0)),
+        refused=int(values("refused").sum()),
+        failed=int(values("failed").sum()),
     )
 
 

@@ -60,6 +60,11 @@ class Completeness:
         self.arms = {name: self._arm(row, name) for row, name in enumerate(plan.strategies)}
         self.new: Bools = np.zeros(len(trial_index), np.bool_)
         self._on_record: Bools = np.zeros(len(trial_index), np.bool_)
+        if plan.against:
+            self.new = (
+                self.kept
+                & np.isin(trial_index.tasks, [t.name for t in plan.tasks if t.new])[trial_index.task]
+            )
         if INCUMBENT not in self.arms and any(INCUMBENT in pair for pair in plan.pairs):
             self._add_incumbent()
         self._baselines = {name: self._as_baseline(name) for name in dict(plan.pairs)}
@@ -110,7 +115,8 @@ class Completeness:
 
     def counts(self) -> Counts:
         trial_index = self.trial_index
-        taking_part = self.kept & ~self.new if self._on_record.any() else self.kept
+        has_baseline = self._on_record.any() or trial_index.plan.against
+        taking_part = self.kept & ~self.new if has_baseline else self.kept
         sizes = np.bincount(trial_index.group[taking_part], trial_index.weight[taking_part]).astype(
             np.float64
         )
@@ -133,7 +139,7 @@ class Completeness:
             zeroed=int(self._is(Status.zeroed).sum()),
             skipped_cases=int(self.skipped.sum()),
             excluded_cases=int(self.excluded.sum()),
-            new_cases=int(self.new.sum()) if self._on_record.any() else 0,
+            new_cases=int(self.new.sum()) if has_baseline else 0,
             retries=int(np.fmax(arrow_io.floats(trial_index.run.trials["attempts"])[ran] - 1, 0).sum()),
             spent=total("spent"),
             judge_cost=total(f"{METRIC}judge_cost"),

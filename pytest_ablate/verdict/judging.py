@@ -19,6 +19,7 @@ from pytest_ablate.study.metrics import MetricSpec, require_direction
 from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
+from pytest_ablate.verdict.against import changes_of, idle_baseline, ref_notes
 from pytest_ablate.verdict.calls import count_calls, divergences
 from pytest_ablate.verdict.comparer import Comparer, Pair
 from pytest_ablate.verdict.comparison import Comparison
@@ -49,7 +50,7 @@ def judge(
     comparer = Comparer(completeness)
     incomplete = completeness.faults()
     if not incomplete and (plan.is_gated or promoting):
-        incomplete = signs_of_breakage(completeness)
+        incomplete = [*idle_baseline(completeness)] or signs_of_breakage(completeness)
     decision = Decision({})
     race = Race(comparer, plan.best_gate) if plan.best_gate else None
     if not incomplete:
@@ -78,12 +79,14 @@ def judge(
         flags=() if incomplete else flags(answers),
         notes=(
             *completeness.trial_index.state.notes,
+            *ref_notes(completeness),
             *completeness.notes(),
             *_notes(comparer, comparisons, counts),
         ),
         metrics=_specs(comparer),
         ranking=() if incomplete or decision.next_round else _ranking(comparer),
         race=standings,
+        changes=changes_of(completeness.trial_index),
         calls=count_calls(completeness.trial_index),
     )
 

@@ -116,8 +116,9 @@ class _Differences:
 def _is_on_frontier(place: int, differences: _Differences, costs: Sequence[float]) -> bool:
     """Whether no other strategy is as good and as cheap, and better in one of the two."""
     for other, cost in enumerate(costs):
-        if other != place and cost <= costs[place]:
+        is_as_dear = math.isclose(cost, costs[place], rel_tol=EPSILON)
+        if other != place and (is_as_dear or cost < costs[place]):
             lead = differences.of(other, place)[0]
-            if lead > EPSILON or (lead >= -EPSILON and cost < costs[place]):
+            if lead > EPSILON or (lead >= -EPSILON and not is_as_dear):
                 return False
     return True

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from pytest_ablate.store.run import GateResult
+from pytest_ablate.store.run import GateResult, RefChanges
 from pytest_ablate.study.gates import GainGate, LiteralV2
 from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.study.plan import Batch, StudyPlan
@@ -37,7 +37,7 @@ class Counts(Record):
     excluded_cases: int = 0
     """Cases left out because `on_error` excluded them."""
     new_cases: int = 0
-    """Cases left out because the incumbent has no score for them."""
+    """Cases left out because the incumbent has no score for them, or the ref cannot run their task."""
     retries: int = 0
     spent: float = 0.0
     """Dollars really paid in this run, judges included."""
@@ -60,6 +60,9 @@ class CallCounts(Record):
     """The list price of those that were not sent."""
     oldest: float = 0.0
     """The age of the oldest reused reply, in seconds."""
+    refused: int = 0
+    """With `failed`: how many of those sent the server refused, as with a 400, and how many got no answer."""
+    failed: int = 0
 
     def __add__(self, other: CallCounts) -> CallCounts:
         return CallCounts(
@@ -70,6 +73,8 @@ class CallCounts(Record):
             None if self.spent is None or other.spent is None else self.spent + other.spent,
             self.saved + other.saved,
             max(self.oldest, other.oldest),
+            self.refused + other.refused,
+            self.failed + other.failed,
         )
 
 
@@ -181,6 +186,8 @@ class StudyResult:
     """Best first, where there are more than two candidates."""
     race: Standings | None = None
     calls: CallCounts = CallCounts()
+    changes: RefChanges | None = None
+    """What differs from the baseline's git ref."""
 
     @property
     def winner(self) -> str | None:

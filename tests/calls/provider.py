@@ -13,6 +13,34 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 READ, WRITTEN = 1000, 500
 """The tokens of every reply."""
 
+APP = """
+import httpx2
+
+URL = os.environ["PROVIDER"]
+client = httpx2.Client(base_url=URL, verify=False, limits=httpx2.Limits())
+
+def body(prompt, **more):
+    return {"model": "m", "messages": [{"role": "user", "content": str(prompt)}], **more}
+
+def ask(prompt, headers=None, timeout=30, **more):
+    sent = body(prompt, **more)
+    response = client.post("/v1/chat/completions", json=sent, headers=headers, timeout=timeout)
+    return response.raise_for_status().json()["choices"][0]["message"]["content"]
+
+def stream(prompt):
+    usage = {"include_usage": True}
+    return client.stream("POST", "/v1/chat/completions", json=body(prompt, stream=True, stream_options=usage))
+
+async def ask_async(prompt):
+    async with httpx2.AsyncClient(base_url=URL, verify=False, timeout=30) as own:
+        response = await own.post("/v1/chat/completions", json=body(prompt))
+    return response.raise_for_status().json()["choices"][0]["message"]["content"]
+
+def cases(count):
+    return [{"id": f"c{n}"} for n in range(count)]
+"""
+"""A client of it, for a test's project."""
+
 
 @dataclass
 class Served:

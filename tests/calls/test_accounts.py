@@ -1,5 +1,6 @@
 """Whose a call is, what it costs, the budget, and outages."""
 
+import re
 import socket
 
 import pytest
@@ -122,7 +123,7 @@ def test_a_request_that_timed_out_is_paid_for(lab, provider):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        *(({"status": status}, f"status {status}") for status in (401, 404, 429, 503)),
+        *(({"status": status}, f"status {status}") for status in (302, 401, 404, 424, 429, 503)),
         ({"status": 400, "text": "Your credit balance is too low"}, "credit balance"),
         ({"delay": 2}, "ReadTimeout"),
         ({"cut": True, "change": lambda pieces: [pieces[0][:20]]}, "RemoteProtocolError"),
@@ -147,9 +148,9 @@ def test_no_connection_is_an_outage_even_in_a_bare_thread_or_before_a_failed_ass
 def test_fallbacks_a_handled_refusal_and_a_retry_that_succeeds_are_scored(lab, provider):
     provider.script = lambda served: setattr(served, "status", 500)
     two(lab, SWALLOWED, task="fallbacks=True").run().green()
-    provider.script = lambda served: setattr(served, "status", 400)
-    two(lab, SWALLOWED).run().green()
-    assert {(trial["metric_calls"], trial["metric_cost"]) for trial in lab.trials()} == {(1, 0)}
+    provider.script = lambda served: setattr(served, "status", 400 if served.says('"q"') else 200)
+    two(lab, f"ask('fine')\n{SWALLOWED}").run().green("8 refused")
+    assert {(trial["metric_calls"], trial["metric_cost"]) for trial in lab.trials()} == {(2, 0.01)}
     provider.take()
     provider.script = lambda served: setattr(served, "status", 200 if len(provider.served) % 3 == 0 else 429)
     body = (
@@ -171,3 +172,56 @@ def test_fallbacks_a_handled_refusal_and_a_retry_that_succeeds_are_scored(lab, p
 def test_a_wrong_setting_is_named(lab, setting, said):
     lab.write("pyproject.toml", f"[tool.ablate]\n{setting}")
     lab.run().red("pyproject.toml", said)
+
+
+@pytest.mark.parametrize("fault", [{"status": 400}, {"change": lambda pieces: [b'{"code": 503}']}])
+def test_a_model_that_refuses_every_call_is_an_outage(lab, provider, fault):
+    provider.script = lambda served: vars(served).update(fault if served.body["model"] == "gone" else {})
+    body = "ask('q')\ntry: ask('q', model=['gone', 'm'][strategy])\nexcept Exception: return 0"
+    two(lab, body).run().red("every call of a to one model was refused")
+
+
+def test_an_outage_outlasts_a_factory_a_retry_that_makes_no_call_and_on_error(lab, provider):
+    provider.script = lambda served: setattr(served, "status", 503)
+    lab.write("conftest.py", "from app import *\ntry: ask('summary')\nexcept Exception: pass")
+    two(lab, "pass").run().red("status 503, in an import, a fixture or a factory")
+    lab.write("conftest.py", "")
+    two(lab, f"if trial.attempt > 1: return 1\n{SWALLOWED}", task="retries=1, on_error='zero'", count=1)
+    lab.run().red("failed for good")
+    judged = "with ablate.role('judge'):\n    try: ask('q')\n    except Exception: return 0"
+    two(lab, judged, task="fallbacks=True").run().red("failed for good")
+
+
+def test_a_count_of_no_tokens_is_no_count(lab, provider):
+    provider.script = lambda served: setattr(served, "change", lambda p: [re.sub(rb"1?[05]00", b"0", p[0])])
+    two(lab, "ask('q')").run("--ablate-budget=1").red("holds no count of its tokens")
+
+
+def test_calls_of_unknown_cost_cannot_run_away(lab, provider):
+    body = "for n in range(200): client.post('/v1/chat/completions', json=body(n, stream=True)).raise_for_status()"
+    two(lab, body, study="cost=0.001", count=1).run("--ablate-budget=0.1").red("stopped at its budget")
+    assert len(provider.served) <= 10
+    lab.write(
+        "conftest.py", "from app import *\n@pytest.fixture(autouse=True)\ndef up(): ask('q', model='new')"
+    )
+    two(lab, "pass").run("--ablate-budget=1").red("the budget cannot be kept")
+
+
+def test_a_call_that_cannot_wait_is_not_refused_for_what_others_might_cost(lab, provider):
+    provider.script = lambda served: setattr(served, "delay", 0.05)
+    nested = "with stream('q') as response:\n    ask('r')\n    response.read()"
+    two(lab, nested, task="timeout=20").run("--ablate-budget=0.1").green()
+    mixed = "await ask_async('q')\nwith ablate.role('judge'): ask('r')"
+    two(lab, mixed, task="concurrency=8", is_async=True).run("--ablate-budget=0.1").green()
+
+
+def test_a_trial_that_ran_out_of_time_waiting_for_the_budget_is_not_scored_zero(lab, provider):
+    provider.script = lambda served: setattr(served, "delay", 1)
+    two(lab, "ask(strategy)", task="concurrency=8, timeout=1.7, on_error='zero'")
+    lab.run("--ablate-budget=0.09").red("waited for room in the budget")
+    assert "zeroed" not in {trial["status"] for trial in lab.trials()}
+
+
+def test_an_ordinary_test_is_counted_and_never_refused(lab, provider):
+    lab.write("test_plain.py", "from app import *\ndef test_plain(): assert ask('q')")
+    two(lab, "pass").run("--ablate-budget=0").green("1 call that no trial owns")

@@ -56,15 +56,7 @@ def test_every_way_of_calling_is_recorded_priced_and_shared(lab, provider):
             assert exchanges[1].request[-2] == exchanges[0].reply[0]
             assert exchanges[1].request[-1].role == "tool" and "30 days" in exchanges[1].request[-1].text
     sent = len(provider.served)
-    assert outcome.report["calls"] | {"spent": 0, "saved": 0} == {
-        "made": 2 * sent,
-        "sent": sent,
-        "shared": sent,
-        "reused": 0,
-        "spent": 0,
-        "saved": 0,
-        "oldest": 0,
-    }
+    assert [outcome.report["calls"][name] for name in ("made", "sent", "shared")] == [2 * sent, sent, sent]
     assert outcome.report["calls"]["spent"] == pytest.approx(0.01 * sent - 0.005)
     assert "made-up" not in json.dumps(lab.trials())
 

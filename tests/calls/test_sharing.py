@@ -1,5 +1,7 @@
 """Which calls are sent once for several strategies, and which never are."""
 
+import socketserver
+import threading
 import time
 from collections import defaultdict
 
@@ -72,6 +74,7 @@ def test_a_retry_is_not_given_the_reply_that_broke_the_first_attempt(lab, provid
     [
         ("ask('q', headers={'x-route': str(strategy)})", "a header or a key differs"),
         ("ask('q', headers={'authorization': f'Bearer key-{strategy}'})", "a header or a key differs"),
+        ("ask('q', headers={'host': f'model-{strategy}'})", "a header or a key differs"),
         ("ask('q', temperature=strategy)", "temperature 0 became 1"),
         ("ask('q', timeout=20 + strategy)", "every case made the same calls"),
         ("ask(f'It is {time.time_ns()} now')", "That looks like a time or a random id"),
@@ -89,14 +92,21 @@ def test_what_only_labels_a_request_does_not_keep_it_apart(lab, provider):
     two(lab, f"return bool(ask('q', {labels}))").run().green("4 of 8 calls were sent")
 
 
-@pytest.mark.parametrize("option", ["share=False", "exclusive=True"])
-def test_a_study_can_turn_sharing_off(lab, provider, option):
-    two(lab, "return bool(ask('q'))", study=option).run().green(f"the study has {option}")
+@pytest.mark.parametrize(
+    ("option", "why"),
+    [
+        ("share=False", "has share=False"),
+        ("exclusive=True", "has exclusive=True"),
+        ("metric='latency'", "is judged on time"),
+    ],
+)
+def test_some_studies_share_nothing(lab, provider, option, why):
+    two(lab, "return bool(ask('q'))", study=option).run().green(f"the study {why}")
     assert len(provider.served) == 8
 
 
 def test_a_host_that_the_project_has_changed_is_not_shared(lab, provider, how):
-    body = "client.post('/v1/load_lora_adapter', json={'name': strategy})\nreturn bool(ask('q'))"
+    body = "client.post(URL.replace('127.0.0.1', 'localhost') + '/v1/load_lora_adapter', json={'name': strategy})\nreturn bool(ask('q'))"
     two(lab, body).run(*how).green("8 of 8 calls were sent", "may have changed what it answers")
 
 
@@ -119,6 +129,20 @@ def test_a_server_that_the_tests_start_is_the_application(lab, provider, where, 
     lab.write("conftest.py", OWN_SERVER)
     outcome = two(lab, "return bool(ask('q'))").run(WHERE=where, PYTHONPATH=pytestconfig.rootpath)
     outcome.green("8 of 8 calls were sent", "the tests started that server")
+
+
+def test_a_server_on_a_unix_socket_may_be_the_application(lab, provider, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("s") / "api")
+    handler = type("Handler", (provider.RequestHandlerClass,), {"disable_nagle_algorithm": False})
+    with socketserver.ThreadingUnixStreamServer(path, handler) as server:
+        vars(server).update(
+            lock=provider.lock, count=0, served=[], script=provider.script, daemon_threads=True
+        )
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        own = f"httpx2.Client(transport=httpx2.HTTPTransport(uds={path!r}))"
+        outcome = two(lab, f"{own}.post('http://app/v1/chat/completions', json=body('q'))").run()
+        server.shutdown()
+    outcome.green("8 of 8 calls were sent", "Unix socket")
 
 
 def test_a_transport_in_the_process_is_left_alone(lab, provider):

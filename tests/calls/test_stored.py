@@ -126,6 +126,8 @@ def test_without_transcripts_calls_are_shared_and_counted_and_no_text_is_kept(la
     lab.write("pyproject.toml", "[tool.ablate]\ntranscripts = false\nprices.m = {input = 5, output = 10}")
     outcome = two(lab, "ask('con' + 'fidential')\nask(strategy)").run().green("12 of 16 calls were sent")
     assert outcome.comparisons[0]["diverged"] == 4
+    provider.script = lambda served: vars(served).update(status=400, text="No billing for confidential")
+    two(lab, "try: ask('q')\nexcept Exception: pass").run().red("status 400")
     assert "confidential" not in stored(lab) and "answer number" not in stored(lab)
 
 
@@ -142,12 +144,17 @@ def test_secrets_are_shared_within_the_session_and_never_stored(lab, provider, s
         "secret = os.environ['SOME_TOKEN']\n"
         f"headers = {{'authorization': 'Bearer {in_code[:4]}' + '{in_code[4:]}'}}\n"
         "headers['x-own'] = 'header' + '-text'\n"
-        "for prompt in ('echo', secret + headers['authorization'][7:]):\n"
+        "headers['my-key'] = 'other-secret-' + '00000'\n"
+        "for prompt in ('echo', secret + headers['authorization'][7:] + headers['my-key']):\n"
         f"    client.post('/v1/chat/completions?key=' + secret, json=body(prompt, stream={streamed}), "
         "headers=headers)"
     )
     two(lab, body, count=1).run(SOME_TOKEN=known).green("2 of 4 calls were sent")
-    assert not [word for word in (known[:13], in_code, "cookie-secret", "header-text") if word in stored(lab)]
+    assert not [
+        word
+        for word in (known[:13], in_code, "cookie-secret", "header-text", "other-secret")
+        if word in stored(lab)
+    ]
     lab.run("--ablate-reuse=1d", SOME_TOKEN=known).green("1 of 4 calls was sent")
 
 

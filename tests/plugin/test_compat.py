@@ -29,6 +29,7 @@ from pytest_ablate.plugin import compat
 def pytest_runtest_protocol(item, nextitem):
     tell(*(report.when for report in compat.run_item_unlogged(item, nextitem)))
     tell(compat.unknown_ini_keys(item.config), compat.custom_options(item.config, ()).get("model"))
+    tell(compat.typed_options(item.config)["model"])
     return compat.run_item(item, nextitem)
 
 def pytest_addoption(parser):
@@ -65,7 +66,7 @@ def test_running_items_and_reading_options(lab):
     lab.write("test_plain.py", "def test_it(): pass")
     lab.write("pyproject.toml", "[tool.pytest.ini_options]\nmisspelt = 1")
     lab.pytest("--model=small").green("1 passed")
-    assert lab.told() == ["setup call teardown", "['misspelt'] small"]
+    assert lab.told() == ["setup call teardown", "['misspelt'] small", "small"]
 
 
 def test_xdists_event_loop(lab):

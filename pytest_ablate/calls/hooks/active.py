@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from pytest_ablate.calls.request import UNIX_SOCKET
+
 if TYPE_CHECKING:
     from pytest_ablate.calls.call import Call
     from pytest_ablate.calls.watcher import Watcher
@@ -19,11 +21,18 @@ _patched: set[tuple[type, str]] = set()
 
 
 def start_call(
-    method: str, url: str, headers: Iterable[tuple[str, str]], content: bytes | None, timeout: float | None
+    method: str,
+    url: str,
+    headers: Iterable[tuple[str, str]],
+    content: bytes | None,
+    timeout: float | None,
+    *,
+    on_socket: bool = False,
 ) -> Call | None:
-    """None for a request that is to pass untouched."""
+    """None for a request that is to pass untouched. `on_socket` says that it goes to a Unix socket."""
     if not watchers or SENDING.get():
         return None
+    headers = [*headers, UNIX_SOCKET] if on_socket else headers
     return watchers[-1].start(method.upper(), url, headers, content, timeout)
 
 

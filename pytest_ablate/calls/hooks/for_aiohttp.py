@@ -44,9 +44,11 @@ async def _sent(
 ) -> Any:
     __tracebackhide__ = True
     content = await request.body.as_bytes() if isinstance(request.body, aiohttp.BytesPayload) else None
-    if (
-        call := start_call(request.method, str(request.url), request.headers.items(), content, timeout)
-    ) is None:
+    on_socket = isinstance(request.session.connector, aiohttp.UnixConnector)
+    call = start_call(
+        request.method, str(request.url), request.headers.items(), content, timeout, on_socket=on_socket
+    )
+    if call is None:
         return await handler(request)
     token = SENDING.set(True)
     try:

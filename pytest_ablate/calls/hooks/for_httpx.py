@@ -25,7 +25,7 @@ def _sending(httpx: Any, send: Callable[..., Any]) -> Callable[..., Any]:
 
     def handle_request(transport: Any, request: Any) -> Any:
         __tracebackhide__ = True
-        if (call := _start(httpx, request)) is None:
+        if (call := _start(httpx, transport, request)) is None:
             return send(transport, request)
         with _failing(httpx, call):
             if playback := call.wait():
@@ -42,7 +42,7 @@ def _sending_async(httpx: Any, send: Callable[..., Any]) -> Callable[..., Any]:
 
     async def handle_async_request(transport: Any, request: Any) -> Any:
         __tracebackhide__ = True
-        if (call := _start(httpx, request)) is None:
+        if (call := _start(httpx, transport, request)) is None:
             return await send(transport, request)
         with _failing(httpx, call):
             if playback := await call.wait_async():
@@ -54,13 +54,15 @@ def _sending_async(httpx: Any, send: Callable[..., Any]) -> Callable[..., Any]:
     return handle_async_request
 
 
-def _start(httpx: Any, request: Any) -> Call | None:
+def _start(httpx: Any, transport: Any, request: Any) -> Call | None:
     try:
         content = request.content
     except httpx.RequestNotRead:
         content = None
     timeout = request.extensions.get("timeout", {}).get("read")
-    return start_call(request.method, str(request.url), request.headers.multi_items(), content, timeout)
+    on_socket = bool(getattr(getattr(transport, "_pool", None), "_uds", None))
+    headers = request.headers.multi_items()
+    return start_call(request.method, str(request.url), headers, content, timeout, on_socket=on_socket)
 
 
 @contextlib.contextmanager

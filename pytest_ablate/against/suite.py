@@ -1,0 +1,206 @@
+"""Which of today's files the baseline gets, and whether that leaves a fair comparison.
+
+Only the suite is copied over the ref's tree. A prompt that was copied too would be the same on both sides,
+and a worse one would pass.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_ablate.against.history import text_at
+from pytest_ablate.against.installed import OwnPackage
+from pytest_ablate.project import Project
+from pytest_ablate.session.reads import Reads
+from pytest_ablate.store.redact import is_env_file
+from pytest_ablate.study.fingerprint import index_of, source_file
+from pytest_ablate.study.footprint import SYSTEM, Footprint
+from pytest_ablate.study.planning import CollectedStudy
+from pytest_ablate.study.reach import imported_by
+from pytest_ablate.study.study import Task
+from pytest_ablate.study.syntax import Function, dump, parse
+from pytest_ablate.text import some
+
+
+@dataclass(frozen=True)
+class StudyFiles:
+    """One study's files, by their names in the project."""
+
+    planned: CollectedStudy
+    footprint: Footprint
+    project: Project
+    reads: Reads
+
+    def system(self, installed: Iterable[str]) -> set[str]:
+        """`installed` are the files that a plain install of the project copied."""
+        return {*self.footprint.system_files, *installed}
+
+    def declared(self) -> set[str]:
+        """What `depends=` names."""
+        return self._names(file for place in self.footprint.depends for file in _files_in(place))
+
+    def suite(self, system: Collection[str]) -> set[str]:
+        """Test files, fixtures, cases and `depends=`."""
+        planned, footprint = self.planned, self.footprint
+        loaded = (
+            vars(module).get("__file__")
+            for module in list(sys.modules.values())
+            if hasattr(module, "__dict__")
+        )
+        tests = {Path(file) for file in loaded if isinstance(file, str) and self.project.name(file)}
+        tests = {path for path in tests if planned.is_test_file(path)} | {planned.study.file}
+        tests |= {
+            task.folder / name.partition("::")[0].rpartition("/")[2] for name, task in planned.tasks.items()
+        }
+        folders = {parent for path in tests for parent in path.parents}
+        tests |= {folder / "conftest.py" for folder in folders}  # one that is gone today goes there too
+        fixtures = (source_file(code) for task in planned.tasks.values() for code in task.support)
+        packages = (folder / "__init__.py" for folder in folders)
+        cases = [
+            *(
+                path if path.exists() else path.with_name(path.name.rpartition("#")[0])
+                for path in self.reads.cases
+            ),
+            *(
+                Path(read.name)
+                for read in list(self.reads.log)
+                if footprint.gives_cases(read.sites) and read.kind != "folder"
+            ),
+            *footprint.case_code,
+        ]
+        optional = self._names([*filter(None, fixtures), *cases, *(p for p in packages if p.is_file())])
+        return self._names(tests) | (optional - {*system}) | self.declared()
+
+    def faults(self, system: set[str], copied: set[str], differing: set[str]) -> Iterator[str]:
+        """Why the two sides cannot be compared, as far as is known before any trial."""
+        if all(task.is_new for task in self.planned.tasks.values()):
+            yield "every task is new, so there is nothing to compare. Until one is merged, use gates with no baseline."
+        if hidden := self._hidden(system, copied) & differing:
+            yield (
+                f"{some(sorted(hidden))} changed, and the baseline would get today's, though it is under "
+                "test. Take it out of depends=, or move what scores into a file of its own."
+            )
+        used = {name.partition("::")[0] for own in self.footprint.suite.values() for name in own}
+        used -= self._test_code(used) | self._fixtures()
+        for read in list(self.reads.log):
+            name = self.project.name(read.name) if read.kind == "file" and read.sites else None
+            if name in differing and name and not name.endswith(".py") and not is_env_file(Path(name).name):
+                readers = self.footprint.readers(name, read.sites)
+                by_test_file = (
+                    not readers and name not in copied and self.footprint.is_own_test_code(read.sites)
+                )
+                used.update([name] if by_test_file or readers not in ([], [SYSTEM]) else [])
+        if unsettled := (used & differing) - self.declared() - system:
+            yield neither_suite_nor_system(unsettled)
+
+    def _hidden(self, system: set[str], copied: set[str]) -> set[str]:
+        """The files of the system that the baseline would not have in the ref's version."""
+        declared = self.declared()
+        if not system - declared and not self.planned.study.system and not self.footprint.strategy_code:
+            return {name for name in declared if name.endswith(".py")}  # depends= has left no system
+        if not system & copied:
+            return set()
+        modules = [self.project.root / name for name in system - copied if name.endswith(".py")]
+        imported = (file for module in modules for file in imported_by(module, re_exports=False))
+        return (
+            system
+            & copied
+            & (self._names([*imported, *self.footprint.strategy_modules]) | (copied - declared))
+        )
+
+    def changed_strategies(self, commit: str) -> Iterator[str]:
+        """Test files are the suite, so a change to a strategy written in one would reach both sides."""
+        for path, starts in self.footprint.strategy_code.items():
+            name = self.project.name(path)
+            if name is None or (old := module_at(self.project.root, commit, name)) is None:
+                continue
+            now = parse(path)
+            names = {written for written, statement, _ in index_of(now) if _start(statement) in starts}
+            was, has = (
+                [dump(s) for written, s, _ in index_of(m) if written in names and not _is_import(s)]
+                for m in (old, now)
+            )
+            nodes = [node for node in ast.walk(now) if type(node) is type(starts.get(_start(node)))]
+            if was != has or not {*map(dump, nodes)} <= {
+                dump(n) for n in ast.walk(old) if type(n) in {*map(type, nodes)}
+            }:
+                yield (
+                    f"its strategy changed within {name}, and both sides run today's test files. Move what "
+                    "changed into the application, or compare the two versions as two strategies."
+                )
+
+    def _test_code(self, names: Iterable[str]) -> set[str]:
+        study_file = self.project.name(self.planned.study.file)
+        return {
+            name
+            for name in names
+            if name == study_file or self.planned.is_test_file(self.project.root / name)
+        }
+
+    def _fixtures(self) -> set[str]:
+        tasks = self.planned.tasks.values()
+        return self._names(filter(None, (source_file(code) for task in tasks for code in task.support)))
+
+    def _names(self, paths: Iterable[Path]) -> set[str]:
+        return set(filter(None, map(self.project.name, paths)))
+
+
+def neither_suite_nor_system(names: Iterable[str]) -> str:
+    return (
+        f"{some(sorted(names))} changed since that ref, and a task uses it. If it is under test, name it in "
+        "Study(system=[…]). If it is part of the suite, name it in the task's depends=, and both sides get "
+        "today's."
+    )
+
+
+def require_one_system(files: StudyFiles, own: Sequence[OwnPackage]) -> None:
+    """An application that is installed lies outside the project, where the default would miss it."""
+    study = files.planned.study
+    imported = sorted(name for package in own for name in package.modules if name in sys.modules)
+    others = files.footprint.system_files
+    if study.has_no_strategies and not study.system and imported and others:
+        raise study.error(
+            f"its tasks import {some([*imported, *sorted(others)[:1]])}, and nothing says which is the "
+            "system under test. Name it with Study(system=[…])."
+        )
+
+
+def is_still_new(task: Task, project: Project, commit: str) -> bool:
+    """A mark that has been merged with its task has run out, or the task would never be compared."""
+    path = source_file(task.function)
+    name = path and project.name(path)
+    if not path or not name or (old := module_at(project.root, commit, name)) is None:
+        return True
+    was, now = (
+        [
+            node
+            for node in ast.walk(module)
+            if isinstance(node, Function) and node.name == task.function.__name__
+        ]
+        for module in (old, parse(path))
+    )
+    return dump(was) != dump(now)
+
+
+def module_at(root: Path, commit: str, name: str) -> ast.Module | None:
+    text = text_at(root, commit, name)
+    try:
+        return None if text is None else ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _files_in(place: Path) -> Iterable[Path]:
+    return (path for path in place.rglob("*") if path.is_file()) if place.is_dir() else [place]
+
+
+def _start(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+def _is_import(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.Import | ast.ImportFrom)
