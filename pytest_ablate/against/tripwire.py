@@ -44,4 +44,5 @@ def watch(root: str, shared: list[str], log: str) -> None:
             ):
                 check(given)
 
+    sys.dont_write_bytecode = True  # it would go through the links, into the user's environment
     sys.addaudithook(on_event)

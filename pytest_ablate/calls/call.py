@@ -80,6 +80,7 @@ class Call:
     def __init__(self, request: Request, services: Services) -> None:
         self.id = os.urandom(8).hex()
         self.transfer = Transfer(request.api)
+        self.is_reading = False
         self._request, self._services = request, services
         self._kit = KIT_CLIENT.get()
         self._running = current_trial()
@@ -151,11 +152,14 @@ class Call:
     def reading(self) -> Iterator[None]:
         """The client waits for the next piece of the body."""
         self.transfer.reading()
+        self.is_reading = True
         try:
             yield
         except BaseException as error:
             self.fail(error)
             raise
+        finally:
+            self.is_reading = False
 
     def took(self, piece: bytes, *, is_last: bool) -> None:
         self.transfer.add(piece)

@@ -67,7 +67,7 @@ class RecordedTrial(Trial):
         if self.calls:
             again.calls = CallLog(self.calls.totals)
             # An application with a circuit breaker may not call at all the next time.
-            again.calls.failures = {UNTIL_ANSWERED: why for why in self.calls.failures.values()}
+            again.calls.failures = dict(zip([UNTIL_ANSWERED], self.calls.failures.values(), strict=False))
         return again
 
 
@@ -109,7 +109,7 @@ class CallLog:
         self.unanswered: dict[tuple[str, int], str] = {}
         """Those of them that may have been billed, each with its metric of cost."""
         self.of_roles: set[tuple[str, int]] = set()
-        """Those of them that were a judge's or a simulated user's, which no fallback of the application excuses."""
+        """The requests of a judge or a simulated user, whose failure no fallback excuses."""
         self.open_replies: set[str] = set()
         self.is_refused = False
         self.was_held = False

@@ -145,7 +145,7 @@ class BaselineSide:
         task = planned.tasks[order.task]
         task.first_row = order.first_row
         self._line.done, self._line.used_attempts = order.done, order.used_attempts
-        self._line.stopped.clear()
+        self._line.stopped = order.stopped
         block = Block(task, order.label, order.cases, (order.strategy,), order.seeds, (0, 1))
         item = TrialItem.of(self._collection.bases[task], block, planned)
         item.ordered = (order.width, order.leave_open)

@@ -60,6 +60,7 @@ class Baselines:
         self._checkouts: dict[str, Checkout] = {}
         self._processes: dict[str, BaselineProcess] = {}
         self._leaks: dict[str, Leaks] = {}
+        """For each study whose baseline has started, and can run it."""
         self._seen: dict[str, int] = {}
         self._cleanup = contextlib.ExitStack()
         config.add_cleanup(self._cleanup.close)
@@ -96,11 +97,16 @@ class Baselines:
         planned, block = item.planned, job.block
         against = _against(planned)
         process = self._started(planned, runner, sink)
-        if process is None or planned.name in sink.stopped:
+        if process is None or planned.name not in self._leaks:
             return []
         own = dataclasses.replace(
             block, strategies=tuple(n for n in block.strategies if n != against.strategy)
         )
+        # A side may leave trials in flight only if it has a part in the next item.
+        following = set(
+            item.next_item.block.strategies if leave_open and isinstance(item.next_item, TrialItem) else ()
+        )
+        leave_open = bool(following - {against.strategy})
         if own.strategies == block.strategies:
             return runner.run(job, leave_open=leave_open)
         at_once = job.width > 1 and bool(own.strategies)
@@ -108,8 +114,7 @@ class Baselines:
         own_job = dataclasses.replace(job, block=own, width=job.width - width if at_once else width)
         goes_first = at_once or first_for(next(iter(block.indices()), 0), 2) == 0
         failures = runner.run(own_job) if own.strategies and not goes_first else []
-        following = item.next_item.block.strategies if isinstance(item.next_item, TrialItem) else ()
-        process.order(self._order(item, sink, width, leave_open and against.strategy in following))
+        process.order(self._order(item, sink, width, against.strategy in following))
         if at_once:
             failures = runner.run(own_job, leave_open=leave_open)
         done = self._answer(process, runner, job.before_each)
@@ -153,10 +158,11 @@ class Baselines:
             self._cleanup.callback(self.close)
             ready = self._answer(process, runner, None)
             for each in studies:
-                footprint = self._inputs.footprints[each.name]
-                self._leaks[each.name] = Leaks(checkout, self._inputs.project, footprint)
                 if why := next(self._unfit(each, ready, process), None):
                     sink.cut_short(each.name, self._readable(why, each))
+                else:
+                    footprint = self._inputs.footprints[each.name]
+                    self._leaks[each.name] = Leaks(checkout, self._inputs.project, footprint)
         return self._processes.get(against.commit)
 
     def _unfit(self, planned: CollectedStudy, ready: Ready | None, process: BaselineProcess) -> Iterator[str]:
@@ -248,6 +254,7 @@ class Baselines:
             block.seeds,
             width,
             leave_open,
+            dict(sink.stopped),
             {trial for trial in trials if trial in sink.done},
             {trial: sink.used_attempts[trial] for trial in trials if trial in sink.used_attempts},
         )

@@ -74,6 +74,7 @@ class Order:
     seeds: tuple[int, ...]
     width: int
     leave_open: bool
+    stopped: dict[str, str]
     done: set[tuple[int, str, int]]
     used_attempts: dict[tuple[int, str, int], int]
 

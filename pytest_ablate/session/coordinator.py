@@ -33,7 +33,7 @@ class Coordinator:
         self._held: set[str] = set()
         """The calls that are waiting for room in the budget."""
         self._refusals: dict[tuple[str, str | None, str], float] = {}
-        """By study, strategy and model: how many calls were refused, or minus infinity once one was answered."""
+        """By study, strategy and model: the calls refused, or minus infinity once one was answered."""
         self._is_closed = False
 
     def ask(self, ask: Ask, answer: Callable[[Answer], None]) -> None:
@@ -150,7 +150,10 @@ class Coordinator:
         before = self._refusals.get(key, 0)
         self._refusals[key] = before + 1 if refusal else -math.inf
         if self._refusals[key] == _FEWEST_REFUSALS:
-            why = f"every call of {ask.strategy} to one model was refused: {refusal}. If that is meant, give the task fallbacks=True."
+            why = (
+                f"every call of {ask.strategy} to one model was refused: {refusal}. "
+                "If that is meant, give the task fallbacks=True."
+            )
             self._recorder.note_unapplied(ask.study, [why], str(key))
         elif before >= _FEWEST_REFUSALS and not refusal:
             self._recorder.note_unapplied(ask.study, [], str(key))

@@ -20,7 +20,7 @@ if n == 0:
         importlib.metadata.version("support"),
         importlib.resources.files("support").joinpath("limit.txt").read_text(),
         importlib.util.find_spec("support.only_on_branch") is not None,
-        child(sys.executable, "-I", "-c", code, env={}).strip(),
+        child(sys.executable, "-IB", "-c", code, env={}).strip(),
         child("python", "-P", "-c", code).strip(),
         child("support-limit").strip(),
     )

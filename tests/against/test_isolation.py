@@ -35,7 +35,7 @@ def test_cases_or_a_scorer_from_the_application_get_their_own_message(repo):
     top = "import support.data\n"
     repo.study(top + STUDY.replace('"cases.csv"', '[{"id": n} for n in range(support.data.COUNT)]'))
     repo.run().red("come out differently at main")
-    repo.task("return 1", top=top, task="depends=[support.data.score]").run().red(
+    repo.task("return support.answer(n)", top=top, task="depends=[support.data.score]").run().red(
         "would be scored differently"
     )
 

@@ -34,7 +34,10 @@ def answer(question):
     ask(question)
     return ask(POLICY[question.split()[0]])
 """
-NOISY = "import random\nreturn random.random() < (0.9 if support.answer(n) else 0.1)"
+NOISY = (
+    "import random\nluck = random.Random(f'{n} {ablate.current_trial().entropy(0)} {support.answer(39)}')\n"
+)
+NOISY += "return luck.random() < (0.9 if support.answer(n) else 0.1)"
 
 
 def values(outcome):
@@ -95,7 +98,7 @@ def test_top_ups_run_at_the_ref_too(repo, how):
     outcome = repo.run(*how).red()
     assert outcome.verdicts == ["fail"]
     repo.task(NOISY, task="capability=lambda case: int(case['id']) // 4").app(limit=36)
-    outcome = repo.run(*how).red("9 fell from")
+    repo.run(*how).red("9 fell from")
     assert {trial["strategy"] for trial in repo.lab.trials() if trial["seed"] > 0} == {"main", "current"}
 
 

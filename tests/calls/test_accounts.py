@@ -198,7 +198,7 @@ def test_a_count_of_no_tokens_is_no_count(lab, provider):
 
 
 def test_calls_of_unknown_cost_cannot_run_away(lab, provider):
-    body = "for n in range(200): client.post('/v1/chat/completions', json=body(n, stream=True)).raise_for_status()"
+    body = "for n in range(200): client.post('/v1/chat/completions', json=body(n, stream=True))"
     two(lab, body, study="cost=0.001", count=1).run("--ablate-budget=0.1").red("stopped at its budget")
     assert len(provider.served) <= 10
     lab.write(

@@ -106,7 +106,7 @@ def test_some_studies_share_nothing(lab, provider, option, why):
 
 
 def test_a_host_that_the_project_has_changed_is_not_shared(lab, provider, how):
-    body = "client.post(URL.replace('127.0.0.1', 'localhost') + '/v1/load_lora_adapter', json={'name': strategy})\nreturn bool(ask('q'))"
+    body = "client.post(URL.replace('127.0.0.1', 'localhost') + '/v1/load_lora_adapter', json={})\nask('q')"
     two(lab, body).run(*how).green("8 of 8 calls were sent", "may have changed what it answers")
 
 

@@ -8,3 +8,14 @@ def test_nothing_is_overwritten(lab):
     mine = lab.write("evals/tickets.csv", "mine")
     assert lab.ablate("init").red("tickets.csv exists").status == 2
     assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
+
+
+def test_in_a_repository_the_starter_gates_against_its_main_branch(lab):
+    lab.git("init", "-b", "master")
+    lab.git("commit", "--allow-empty", "-m", "Start")
+    lab.ablate("init").green("Commit it", "Until that commit is on master")
+    lab.git("add", "evals")
+    lab.git("commit", "-m", "The router")
+    lab.run("evals").green("no file of the system has changed since master")
+    lab.ablate("init", "--variants", "more").green("pytest --ablate more")
+    assert "whole-words" in (lab.path / "more/test_router.py").read_text()

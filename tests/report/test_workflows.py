@@ -1,17 +1,21 @@
 import json
 import os
+import re
 import shutil
 import socketserver
 import subprocess
+import sys
 import tempfile
-import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
+import yaml
 
 WORKFLOWS = Path(__file__).parents[2] / "docs" / "workflows"
+ROOT = Path(__file__).parents[2]
+STEPS = ROOT / "action" / "steps.sh"
 
 
 @pytest.mark.parametrize("name", ["pull-request.yml", "incumbent.yml", "shards.yml"])
@@ -22,8 +26,8 @@ def test_sample_workflow_passes_actionlint(name):
     assert lint.returncode == 0, lint.stdout + lint.stderr
 
 
-BOT = {"login": "github-actions[bot]"}
-MARKER = "<!-- pytest-ablate: Evals -->"
+BOT = {"login": "github-actions[bot]", "type": "Bot"}
+MARKER = "<!-- pytest-ablate: Evals, support -->"
 
 
 class Comments(BaseHTTPRequestHandler):
@@ -79,17 +83,17 @@ def github():
         server.shutdown()
 
 
-def test_the_sample_workflow_edits_only_its_own_comment(github, tmp_path):
-    step = (WORKFLOWS / "pull-request.yml").read_text().partition("run: |\n")[2].partition("        env:")[0]
-    env = github.env | {"PATH": os.environ["PATH"], "REPO": "o/r", "NUMBER": "7", "MARKER": MARKER}
+def test_the_action_edits_only_its_own_comment(github, tmp_path):
+    env = github.env | {"PATH": os.environ["PATH"], "GITHUB_REPOSITORY": "o/r", "GITHUB_WORKFLOW": "Evals"}
+    env |= {"NUMBER": "7", "NAME": "support", "FOLDER": str(tmp_path)}
 
     def push():
-        command = ["bash", "-eo", "pipefail", "-c", textwrap.dedent(step)]
+        command = ["bash", STEPS, "comment"]
         subprocess.run(command, cwd=tmp_path, env=env, check=True, timeout=60)
         return [comment["body"] for comment in github.comments]
 
     github.comments = [
-        {"id": 0, "user": {"login": "ann"}, "body": MARKER},
+        {"id": 0, "user": {"login": "ann", "type": "User"}, "body": MARKER},
         {"id": 1, "user": BOT, "body": "Coverage fell."},
     ]
     (tmp_path / "report.md").write_text("PASS ±\n", encoding="utf-8")
@@ -99,3 +103,68 @@ def test_the_sample_workflow_edits_only_its_own_comment(github, tmp_path):
     assert push() == [MARKER, "Coverage fell.", f"{MARKER}\nFAIL\n", "A preview is up."]
     (tmp_path / "report.md").unlink()
     assert "wrote no report" in push()[2]
+
+
+def test_the_sample_workflow_fits_the_actions_inputs(lab):
+    if not shutil.which("actionlint"):
+        pytest.skip("actionlint is not on PATH")
+    lab.git("init")
+    shutil.copy(ROOT / "action.yml", lab.path)
+    workflow = (WORKFLOWS / "pull-request.yml").read_text().replace("OWNER/pytest-ablate@COMMIT", "./")
+    for text, status in ((workflow, 0), (workflow.replace("arguments:", "argument:"), 1)):
+        lab.write(".github/workflows/evals.yml", text)
+        lint = subprocess.run(["actionlint"], cwd=lab.path, capture_output=True, text=True)
+        assert lint.returncode == status, lint.stdout + lint.stderr
+
+
+def test_the_actions_steps_gate_a_shallow_checkout_of_a_pull_request(lab):
+    """Each step runs as action.yml has it, on the merge commit alone, which is what GitHub checks out."""
+    lab.git("init", "-b", "main")
+    lab.git("commit", "--allow-empty", "-m", "Start")
+    lab.ablate("init").green()
+    lab.git("add", "-A")
+    lab.git("commit", "-m", "The router")
+    lab.git("checkout", "--detach")
+    router = lab.path / "evals/router.py"
+    router.write_text(router.read_text().replace('"charge", ', ""))
+    lab.git("commit", "-am", "A loss")
+    lab.git("update-ref", "refs/pull/7/merge", "HEAD")
+    checkout, temp = lab.scratch / "checkout", lab.scratch / "temp"
+    lab.git("init", checkout)
+    for command in (
+        ("remote", "add", "origin", lab.path.as_uri()),
+        ("fetch", "--depth=1", "origin", "refs/pull/7/merge"),
+        ("checkout", "FETCH_HEAD"),
+    ):
+        lab.git("-C", checkout, *command)
+
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    values = {f"inputs.{name}": given["default"] for name, given in action["inputs"].items()}
+    values |= {"inputs.token": "made-up", "inputs.arguments": "evals  -q", "runner.temp": str(temp)}
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | lab.env
+    env |= {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}", "PYTEST_ADDOPTS": "-p ablate"}
+    env |= {
+        "GITHUB_ACTION_PATH": str(ROOT),
+        "GITHUB_BASE_REF": "main",
+        "GITHUB_OUTPUT": str(lab.scratch / "told"),
+    }
+
+    def run(step):
+        own = {
+            name: re.sub(r"\$\{\{ (.*?) }}", lambda m: values[m[1]], text)
+            for name, text in step["env"].items()
+        }
+        return subprocess.run(
+            ["bash", "-c", step["run"]], cwd=checkout, env=env | own, capture_output=True, text=True
+        )
+
+    history, gate, _ = (step for step in action["runs"]["steps"] if "run" in step)
+    assert run(history).returncode == 0 and lab.told() == ["against=main"]
+    values["steps.history.outputs.against"] = "main"
+    done = run(gate)
+    assert done.returncode == 1 and "billing fell" in (temp / "ablate-evals/report.md").read_text(), (
+        done.stdout
+    )
+    assert (temp / "ablate-evals/report.html").exists() and "made-up" not in (
+        checkout / ".git/config"
+    ).read_text()

@@ -133,7 +133,8 @@ def _follow(call: Call, response: Any) -> None:
         call.end()
 
     def close() -> None:
-        call.close()
+        if not call.is_reading:  # a read that fails closes first, and then raises
+            call.close()
         type(response).close(response)
 
     response.read = reading(response.read, reads_all=True)
