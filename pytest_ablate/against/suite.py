@@ -78,7 +78,7 @@ class StudyFiles:
     def faults(self, system: set[str], copied: set[str], differing: set[str]) -> Iterator[str]:
         """Why the two sides cannot be compared, as far as is known before any trial."""
         if all(task.is_new for task in self.planned.tasks.values()):
-            yield "every task is new, so there is nothing to compare. Use gates that need no baseline for now."
+            yield "every task is new, so there is nothing to compare. For now, use gates with no baseline."
         if hidden := self._hidden(system, copied) & differing:
             yield (
                 f"{some(sorted(hidden))} changed, and the baseline would get today's, though it is under "
