@@ -26,7 +26,7 @@ WAYS = {
     "shared, no store": ("yes", False),
     "with main's replies": ("yes", True),
 }
-REPEATS, DROPS, DROP = 6, 40, 0.25
+REPEATS, DROPS, DROP = 10, 40, 0.25
 
 provider = Provider()
 rng = random.Random(0)
