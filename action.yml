@@ -3,7 +3,7 @@ description: Gate a pull request against its base branch, and report the verdict
 
 inputs:
   against:
-    description: The ref to compare with. The default is a pull request's base, or for a push the commit before.
+    description: The ref to compare with. The default is a pull request's base, or for a push what the branch held before.
     default: ""
   arguments:
     description: More arguments for pytest, such as a folder or --ablate-budget 5. They are split at spaces.
@@ -30,6 +30,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/action/steps.sh" history
       env:
         AGAINST: ${{ inputs.against }}
+        BEFORE: ${{ github.event.before }}
         GH_TOKEN: ${{ inputs.token }}
     - uses: actions/cache/restore@v5
       if: ${{ inputs.reuse != 'off' }}

@@ -5,6 +5,10 @@ set -euo pipefail
 # Fetch enough history to find where the branch left its base, and say which ref that is.
 history() {
   local branch=${AGAINST:-${GITHUB_BASE_REF:-}} deepen=()
+  if [ "${GITHUB_EVENT_NAME:-}" = pull_request_target ]; then
+    echo "pull_request_target checks out the base, which would be compared with itself. Use pull_request." >&2
+    exit 2
+  fi
   if [ "$(git rev-parse --is-shallow-repository)" = true ]; then deepen=(--unshallow); fi
   # The token is in no file and no command line. The empty value drops one that the checkout has kept.
   local header="http.${GITHUB_SERVER_URL:-https://github.com}/.extraheader" basic
@@ -12,6 +16,8 @@ history() {
   GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=$header GIT_CONFIG_VALUE_0='' \
     GIT_CONFIG_KEY_1=$header GIT_CONFIG_VALUE_1="AUTHORIZATION: basic $basic" \
     git fetch --quiet --tags "${deepen[@]}" origin "$(git rev-parse HEAD)" '+refs/heads/*:refs/remotes/origin/*'
+  # A push may bring several commits. After a new branch or a forced push, git lacks the one before it.
+  if [ -z "$branch" ] && git cat-file -e "${BEFORE:-none}^{commit}" 2>/dev/null; then branch=$BEFORE; fi
   echo "against=${branch:-HEAD^}" >>"$GITHUB_OUTPUT"
 }
 
@@ -19,8 +25,9 @@ run() {
   local more
   read -r -d '' -a more <<<"$ARGUMENTS" || true
   mkdir -p "$FOLDER"
-  pytest -m ablate --ablate-against "$AGAINST" --ablate-reuse "$REUSE" --ablate-dir "$FOLDER" \
-    --ablate-md "$FOLDER/report.md" --ablate-html "$FOLDER/report.html" "${more[@]}"
+  # With a space in place of =, pytest would take that folder for a test path, and miss the project's settings.
+  pytest -m ablate --ablate-against="$AGAINST" --ablate-reuse="$REUSE" --ablate-dir="$FOLDER" \
+    --ablate-md="$FOLDER/report.md" --ablate-html="$FOLDER/report.html" "${more[@]}"
 }
 
 # Every workflow comments as the same bot, so this one finds its own comment by its first line.

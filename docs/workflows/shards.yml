@@ -34,7 +34,7 @@ jobs:
       - name: Run one shard
         run: >-
           pytest --ablate -m ablate -n auto --ablate-reuse 24h
-          --ablate-shard "$SHARD/4" --ablate-dir "$RUNNER_TEMP/ablate"
+          --ablate-shard "$SHARD/4" --ablate-dir="$RUNNER_TEMP/ablate"
         env:
           SHARD: ${{ matrix.shard }}
       - uses: actions/cache/save@v5
@@ -77,7 +77,7 @@ jobs:
       - name: Merge, top up and gate
         run: >-
           pytest --ablate -m ablate --ablate-reuse 24h
-          --ablate-merge "$RUNNER_TEMP/shards" --ablate-html report.html
+          --ablate-merge="$RUNNER_TEMP/shards" --ablate-html report.html
       - uses: actions/cache/save@v5
         # After a red run too, so that running the job again gives the same verdict, for nothing.
         if: ${{ always() }}

@@ -38,6 +38,8 @@ class Checkout:
     """The environment variables of its processes."""
     unsettled: frozenset[str]
     """The files that differ from the ref's, and that are not declared to be suite."""
+    copied: frozenset[str]
+    """Those of which the baseline has today's version."""
     changes: dict[str, RefChanges]
     """By study."""
 
@@ -54,14 +56,15 @@ def check_out(
     project = studies[0].project
     differing = {name for name in differing_files(project.root, commit) if project.name(project.root / name)}
     installed = packages_in(site_folders())
-    own = own_packages(project, installed)
+    own = own_packages(project, installed, differing)
     from_installs = {name for package in own for name in sources_of(package, project, differing)}
     systems = [study.system(from_installs) for study in studies]
     copied = {name for study, system in zip(studies, systems, strict=True) for name in study.suite(system)}
     declared = {name for study in studies for name in study.declared()}
     for study in studies:
         require_one_system(study, own)
-    folders = _dependency_folders(project, [rootdir, *(package.source for package in own)])
+    homes = {(project.root / name).parent for name in {*copied}.union(*systems)}
+    folders = _dependency_folders(project, [rootdir, *(package.source for package in own), *sorted(homes)])
     if unread := sorted(
         differing & {Path(f, name).as_posix() for f in folders for name in NOT_READ} - declared
     ):
@@ -94,9 +97,15 @@ def check_out(
             suite=tuple(sorted(differing & copied)),
             others=tuple(sorted(differing - in_system - copied)),
             dependencies=tuple(dependencies),
-            faults=(*study.faults(system | in_system, copied, differing), *study.changed_strategies(commit)),
+            faults=(
+                *study.faults(system | in_system, copied, differing),
+                *study.changed_strategies(commit),
+                *study.lacking_at_ref(system, differing & copied, commit, paths.tree),
+            ),
         )
-    return Checkout(paths, paths.variables(variables), frozenset(differing - declared), changes)
+    return Checkout(
+        paths, paths.variables(variables), frozenset(differing - declared), frozenset(copied), changes
+    )
 
 
 def _dependency_folders(project: Project, places: Iterable[Path]) -> list[str]:

@@ -6,7 +6,7 @@ import functools
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pytest_ablate.errors import InputError
@@ -24,20 +24,39 @@ def merge_base(root: Path, ref: str) -> str:
     if not Project(root).in_git:
         raise InputError(f"{root} is not in a git repository, so it cannot be compared with {ref!r}.")
     is_shallow = _ask(root, "rev-parse", "--is-shallow-repository") == "true"
-    names = (f"{name}^{{commit}}" for name in (ref, f"origin/{ref}"))
-    tip = next(
-        filter(None, (_ask(root, "rev-parse", "--verify", "--end-of-options", n) for n in names)), None
-    )
-    if tip is None:
+    # A local branch is often behind the one on origin, from which this branch may have been cut.
+    is_branch = _commit(root, f"refs/heads/{ref}") or not _commit(root, ref)
+    names = (ref, f"origin/{ref}", f"{ref}@{{upstream}}") if is_branch else (ref,)
+    if not (tips := [tip for name in names if (tip := _commit(root, name))]):
         fetch = f"Check the name, or fetch it: `git fetch origin {ref}:refs/remotes/origin/{ref}`."
         raise InputError(f"git has no commit {ref!r}. {fetch}{f' {_DEEPEN}' if is_shallow else ''}")
-    if base := _ask(root, "merge-base", "HEAD", tip):
+    if base := _ask(root, "merge-base", "HEAD", *tips):
         return base
     if is_shallow:
         raise InputError(
             f"this clone is too shallow to hold the commit at which HEAD left {ref!r}. {_DEEPEN}"
         )
     raise InputError(f"HEAD and {ref!r} have no commit in common. Name a ref that this branch came from.")
+
+
+def _commit(root: Path, name: str) -> str | None:
+    return _ask(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+
+def files_with(root: Path, commit: str, text: str) -> list[str]:
+    """The commit's Python files that hold this text."""
+    found = _ask(root, "grep", "-lzF", "-e", text, commit, "--", "*.py") or ""
+    return [name.removeprefix(f"{commit}:") for name in found.split("\0") if name]
+
+
+def ignored_files(root: Path, names: Iterable[str]) -> list[str]:
+    """The files that git ignores, and that have one of these names."""
+    patterns = [f":(glob)**/{name}" for name in names]
+    return (
+        _must(root, "ls-files", "-zoi", "--exclude-standard", "--", *patterns).split("\0")[:-1]
+        if patterns
+        else []
+    )
 
 
 def text_at(root: Path, commit: str, name: str) -> str | None:

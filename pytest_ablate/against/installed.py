@@ -12,7 +12,7 @@ import sys
 import sysconfig
 import tomllib
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -25,7 +25,7 @@ from pytest_ablate.project import Project
 from pytest_ablate.text import some
 
 PLUGIN = "pytest-ablate"
-_NOT_THE_PROJECT = {"test", "tests", "fixtures", "examples", "docs", "vendor", "third_party"}
+_NOT_THE_PROJECT = {"test", "tests", "fixtures", "examples", "docs", "vendor", "third_party", "build"}
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,11 @@ def packages_in(folders: Iterable[Path]) -> dict[str, Package]:
     return found
 
 
-def own_packages(project: Project, installed: dict[str, Package]) -> list[OwnPackage]:
+def own_packages(
+    project: Project, installed: dict[str, Package], differing: Collection[str]
+) -> list[OwnPackage]:
     """Those installed from a folder of the project, or that have the name of one: a wheel tells no more."""
-    sources: dict[str, Path] = {}
+    sources = dict(_built_from(project, installed, differing))
     for name in project.files(project.root, "pyproject.toml"):
         if _NOT_THE_PROJECT.isdisjoint(Path(name).parts):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
@@ -111,6 +113,26 @@ def own_packages(project: Project, installed: dict[str, Package]) -> list[OwnPac
     ]
 
 
+def _built_from(
+    project: Project, installed: dict[str, Package], names: Iterable[str]
+) -> Iterator[tuple[str, Path]]:
+    """The packages that hold a copy of one of these files, each with the folder that it would be built from."""
+    folders = site_folders()
+    for parts in (Path(name).parts for name in names):
+        for start in range(len(parts) - 1) if _NOT_THE_PROJECT.isdisjoint(parts) else ():
+            home, copy = project.root.joinpath(*parts[:start]), "/".join(parts[start:])
+            if not (home / "__init__.py").exists() and any((folder / copy).is_file() for folder in folders):
+                builds = (
+                    p
+                    for p in (home, *home.parents)
+                    if (p / "setup.py").is_file() or (p / "pyproject.toml").is_file()
+                )
+                source = next((path for path in builds if path.is_relative_to(project.root)), None)
+                yield from (
+                    (name, source) for name, package in installed.items() if source and copy in package.files
+                )
+
+
 def sources_of(own: OwnPackage, project: Project, differing: Collection[str]) -> set[str]:
     """The project's files that a plain install copied, or would copy now. It refuses one that is stale.
 
@@ -122,15 +144,18 @@ def sources_of(own: OwnPackage, project: Project, differing: Collection[str]) ->
     prefix = "" if own.source == project.root else f"{project.name(own.source)}/"
     by_name = defaultdict(list)
     for name in {*(prefix + name for name in project.files(own.source) if copied), *differing}:
-        by_name[Path(name).name].append(name)
+        if not name.removeprefix(prefix).startswith("build/"):  # setuptools leaves a copy there
+            by_name[Path(name).name].append(name)
+    is_renamed = not any(
+        f"/{each}".endswith(f"/{name}") for name in copied for each in by_name[Path(name).name]
+    )
     sources: set[str] = set()
     stale: set[str] = set()
     for name in copied:
-        found = [
-            each
-            for each in by_name[Path(name).name]
-            if f"/{each}".endswith(f"/{name}") and each.startswith(prefix)
-        ]
+        own_files = [each for each in by_name[Path(name).name] if each.startswith(prefix)]
+        # The package's folder may have another name in the project, as with setuptools' package-dir.
+        ending = name.split("/", 1)[-1] if is_renamed else name
+        found = [each for each in own_files if f"/{each}".endswith(f"/{ending}")]
         same = [each for each in found if _is_same(project.root / each, folder / name)]
         sources.update(same or found)
         stale.update(() if same else found[:1])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_ablate.against.checkout import Checkout
-from pytest_ablate.against.suite import neither_suite_nor_system
+from pytest_ablate.against.suite import neither_suite_nor_system, not_carried
 from pytest_ablate.project import Project
 from pytest_ablate.session.reads import Read, stamp_of
 from pytest_ablate.study.footprint import SYSTEM, Footprint
@@ -54,30 +54,30 @@ class Leaks:
         self._checkout, self._project, self._footprint = checkout, project, footprint
         self._unsettled: set[str] = set()
         self._not_carried: set[str] = set()
+        self._hidden: set[str] = set()
         self._written: set[str] = set()
 
-    def see(self, reads: Sequence[Read]) -> None:
-        """Take in more of what the branch's side has read within the project."""
-        names: dict[str, Read] = {}
+    def see(self, reads: Sequence[Read], found: Mapping[str, tuple[int, ...]]) -> None:
+        """Take in more of what the branch's side has read. `found` has each file as it was at first."""
+        checkout, paths, absent = self._checkout, self._checkout.paths, []
+        began = stamp_of(str(paths.folder / "held"))
         for read in reads:
             name = self._project.name(read.name) if read.kind in ("file", "shared", "written") else None
             if name and read.kind == "written":
                 self._written.add(name)
-            elif name and read.sites and name not in self._written:
-                names[name] = read
-                if name in self._checkout.unsettled and self._footprint.readers(name, read.sites) not in (
-                    [],
-                    [SYSTEM],
-                ):
+            elif name and read.sites and name not in self._written and not Path(read.name).is_dir():
+                readers = self._footprint.readers(name, read.sites) if name in checkout.unsettled else []
+                if readers == [SYSTEM] and name in checkout.copied:
+                    self._hidden.add(name)
+                elif readers not in ([], [SYSTEM]):
                     self._unsettled.add(name)
-        paths = self._checkout.paths
-        absent = [
-            name
-            for name, read in names.items()
-            if Path(read.name).is_file() and paths.at_ref(Path(read.name)).is_relative_to(paths.tree)
-            if not (paths.tree / name).exists()
-            and Path(read.name).stat().st_mtime < (paths.folder / "held").stat().st_mtime
-        ]
+                was_there = () < found.get(read.name, ()) < began
+                if (
+                    was_there
+                    and not (paths.tree / name).exists()
+                    and paths.at_ref(paths.root / name).is_relative_to(paths.tree)
+                ):
+                    absent.append(name)
         self._not_carried |= self._project.ignored(absent)
 
     def faults(self) -> Iterator[str]:
@@ -90,11 +90,14 @@ class Leaks:
             )
         if self._unsettled:
             yield neither_suite_nor_system(self._unsettled)
-        if self._not_carried:
+        if self._hidden:
             yield (
-                f"the branch read {some(sorted(self._not_carried))}, which git ignores and so the baseline "
-                "lacks. Name it in the setting carry, or delete it if it is a cache."
+                f"{some(sorted(self._hidden))} changed, and is both the suite's and read by the system, so "
+                "the baseline has today's. Give the suite a file of its own; or, if that is meant, name it "
+                "in depends=."
             )
+        if self._not_carried:
+            yield not_carried(self._not_carried)
         if joined := self._joined():
             yield (
                 f"both sides use {some(sorted(joined))}, outside the project, so one may get the other's "

@@ -27,6 +27,7 @@ NOT_READ = (
     ".python-version",
 )
 """Files of which the plugin cannot build an environment."""
+_INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[ =]*(\S+)")
 _INDEX_OPTION = re.compile(r"(-f|--find-links|-i|--index-url|--extra-index-url)[ =]+(\S+)|--no-index")
 
 
@@ -42,18 +43,22 @@ class Requirements:
 
 def read_requirements(root: Path, folders: Iterable[str]) -> Requirements:
     """Paths within `root` are written from `${TREE}`, so that equal trees give equal lines."""
-    found = Requirements()
+    found, seen = Requirements(), set()
     for folder in (root / name for name in folders):
         paths = [folder / name for name in ("pyproject.toml", *_LOCKS)]
-        for path in [*paths, *(path for pattern in _LISTS for path in sorted(folder.glob(pattern)))]:
+        paths += (path for pattern in _LISTS for path in sorted(folder.glob(pattern)))
+        while paths:
+            if (path := paths.pop(0).resolve()) in seen:
+                continue
+            seen.add(path)
             try:
                 lines = list(_lines_of(path)) if path.is_file() else []
             except (ValueError, LookupError, TypeError, AttributeError) as error:
-                raise InputError(
-                    f"{path.relative_to(root)} cannot be read for its dependencies: {error}"
-                ) from None
+                raise InputError(f"{path.name} cannot be read for its dependencies: {error}") from None
             for line in lines:
-                if line.startswith("-"):
+                if included := _INCLUDE.fullmatch(line):
+                    paths.append(path.parent / included[2])
+                elif line.startswith("-"):
                     found.options.append(line)
                 elif requirement := parsed(line):
                     text = str(requirement).replace(root.as_uri(), "file://${TREE}")
@@ -114,7 +119,7 @@ def _listed(line: str, folder: Path) -> str:
     if unnamed := re.fullmatch(r"(?:-e +)?((?:git|https?)[+:]\S+)", line):
         name = re.search(r"egg=([\w.-]+)|/([\w-]+)(?:\.git)?(?:@[^/]*)?$", unnamed[1])
         return f"{name[1] or name[2]} @ {unnamed[1]}" if name else ""
-    return "" if line.startswith("-") else line
+    return "" if line.startswith("-") and not _INCLUDE.fullmatch(line) else line
 
 
 def _pin(package: dict[str, Any], folder: Path) -> str | None:

@@ -7,12 +7,14 @@ and a worse one would pass.
 from __future__ import annotations
 
 import ast
+import os
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_ablate.against.history import text_at
+from pytest_ablate.against.history import files_with, ignored_files, text_at
 from pytest_ablate.against.installed import OwnPackage
 from pytest_ablate.project import Project
 from pytest_ablate.session.reads import Reads
@@ -24,6 +26,12 @@ from pytest_ablate.study.reach import imported_by
 from pytest_ablate.study.study import Task
 from pytest_ablate.study.syntax import Function, dump, parse
 from pytest_ablate.text import some
+
+_NATIVE_FILE = re.compile(
+    r"""[\w.-]+\.(?:parquet|feather|arrow|duckdb|h5|hdf5|faiss|index|bin|safetensors|pth?|onnx|gguf|lance)(?=["'])"""
+)
+"""The name of a file that native code opens, which no audit hook sees."""
+_SET_VARIABLE = re.compile(r"""(?:environ\[|environ\.setdefault\(|setenv\(|putenv\()\s*["'](\w+)["']""")
 
 
 @dataclass(frozen=True)
@@ -133,6 +141,31 @@ class StudyFiles:
                     "changed into the application, or compare the two versions as two strategies."
                 )
 
+    def lacking_at_ref(
+        self, system: Collection[str], edited: Collection[str], commit: str, tree: Path
+    ) -> Iterator[str]:
+        """What would make the baseline fall back on a default, and so look worse than it is.
+
+        `edited` are the files of the suite that differ from the ref's.
+        """
+        root, modules = self.project.root, [name for name in system if name.endswith(".py")]
+        at_ref = "\n".join(_text(tree / name) for name in modules)
+        named = ignored_files(root, set(_NATIVE_FILE.findall(at_ref)))
+        if absent := [
+            name for name in named if self.project.name(root / name) and not (tree / name).exists()
+        ]:
+            yield not_carried(absent)
+        for name in (name for name in edited if name.endswith(".py")):
+            dropped = (
+                set(_SET_VARIABLE.findall(text_at(root, commit, name) or "")) - self.reads.environment.keys()
+            )
+            for variable in sorted(dropped):
+                if variable not in _text(root / name) and variable in at_ref and variable not in os.environ:
+                    yield (
+                        f"today's {name} no longer sets {variable}, which the system reads at that ref. "
+                        "Keep setting it until this change is merged."
+                    )
+
     def _test_code(self, names: Iterable[str]) -> set[str]:
         study_file = self.project.name(self.planned.study.file)
         return {
@@ -157,6 +190,13 @@ def neither_suite_nor_system(names: Iterable[str]) -> str:
     )
 
 
+def not_carried(names: Iterable[str]) -> str:
+    return (
+        f"the branch has {some(sorted(names))}, which git ignores and so the baseline lacks. "
+        "Name it in the setting carry, or delete it if it is a cache."
+    )
+
+
 def require_one_system(files: StudyFiles, own: Sequence[OwnPackage]) -> None:
     """An application that is installed lies outside the project, where the default would miss it."""
     study = files.planned.study
@@ -170,20 +210,20 @@ def require_one_system(files: StudyFiles, own: Sequence[OwnPackage]) -> None:
 
 
 def is_still_new(task: Task, project: Project, commit: str) -> bool:
-    """A mark that has been merged with its task has run out, or the task would never be compared."""
-    path = source_file(task.function)
-    name = path and project.name(path)
-    if not path or not name or (old := module_at(project.root, commit, name)) is None:
-        return True
-    was, now = (
-        [
-            node
-            for node in ast.walk(module)
-            if isinstance(node, Function) and node.name == task.function.__name__
-        ]
-        for module in (old, parse(path))
+    """A mark that has been merged has run out, or its task would never be compared. Its file may have moved."""
+    name = task.function.__name__
+    modules = (
+        module_at(project.root, commit, file) for file in files_with(project.root, commit, f"def {name}(")
     )
-    return dump(was) != dump(now)
+    nodes = (node for module in modules if module for node in ast.walk(module))
+    decorators = (
+        each
+        for node in nodes
+        if isinstance(node, Function) and node.name == name
+        for each in node.decorator_list
+    )
+    keywords = (keyword for each in decorators for keyword in getattr(each, "keywords", ()))
+    return not any(keyword.arg == "new" and getattr(keyword.value, "value", True) for keyword in keywords)
 
 
 def module_at(root: Path, commit: str, name: str) -> ast.Module | None:
@@ -192,6 +232,10 @@ def module_at(root: Path, commit: str, name: str) -> ast.Module | None:
         return None if text is None else ast.parse(text)
     except (SyntaxError, ValueError):
         return None
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", "replace") if path.is_file() else ""
 
 
 def _files_in(place: Path) -> Iterable[Path]:

@@ -129,7 +129,7 @@ class Baselines:
         commit, leaks, log = planned.plan.against.commit, self._leaks[planned.name], self._reads.log
         first = self._seen.get(planned.name, 0)
         reads, self._seen[planned.name] = log[first:], len(log)
-        leaks.see(reads)
+        leaks.see(reads, self._reads.found)
         leaks.branch.add(reads, self._common(self._checkouts[commit]), self._reads.stamps)
         return [*leaks.faults(), *self._processes[commit].unapplied.get(planned.name, ())]
 
@@ -178,8 +178,9 @@ class Baselines:
                 yield f"{name} is not collected at {ref}, as when it is skipped there. {_IF_NEW}"
             elif theirs[name].cases != ours.cases:
                 yield (
-                    f"the cases of {name} come out differently at {ref}, as when they are built from the "
-                    "application. Keep them in a file of their own, or name what they come from in depends=."
+                    f"the cases of {name} come out differently at {ref}, as when their values or their type "
+                    "are the application's. Give the task plain data, and build the application's objects "
+                    "inside it."
                 )
             elif theirs[name].fingerprint != ours.fingerprint:
                 yield (

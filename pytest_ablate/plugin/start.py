@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import sys
@@ -39,6 +40,13 @@ _NO_EFFECT = (
     *("ablate", "xdist", "cov", "timeout", "rerunfailures", "randomly"),
 )
 """The groups of options that cannot change a trial's result."""
+_PYTEST_SETTINGS = {
+    "pytest.ini": "",
+    "pytest.toml": "",
+    "pyproject.toml": "[tool.pytest",
+    "tox.ini": "[pytest]",
+    "setup.cfg": "[tool:pytest]",
+}
 _OUTPUTS = ("ablate_json", "ablate_md", "ablate_html", "xmlpath", "log_file")
 
 
@@ -88,6 +96,8 @@ def _options(config: pytest.Config) -> SessionOptions:
         raise InputError("python -O with --assert=plain drops every assert, so each task would pass")
     # pytest mistakes an option's value for a test path when that path exists, and can then miss the project.
     root = config.rootpath if config.inipath or option.rootdir else settings.find_root(here)
+    if not (config.inipath or option.rootdir):
+        _require_own_settings(config, root)
     from_files = _ini_keys(config)
     loaded = settings.load_settings(root, {**from_files, **_flags(config)})
     declared = loaded if option.ablate_gate is None else settings.load_settings(root, from_files)
@@ -116,6 +126,23 @@ def _options(config: pytest.Config) -> SessionOptions:
         custom={name: repr(value) for name, value in compat.custom_options(config, _NO_EFFECT).items()},
         outputs=tuple(here / path for path in written if path),
     )
+
+
+def _require_own_settings(config: pytest.Config, root: Path) -> None:
+    """Without its own settings, pytest may not even collect a study."""
+    here, words = config.invocation_params.dir, list(map(str, config.invocation_params.args))
+    for option, value in itertools.pairwise(words):
+        is_apart = option.startswith("--ablate-") and isinstance(config.getoption(option, None), str)
+        if (
+            is_apart
+            and os.path.exists(here / value)
+            and not (here / value).resolve().is_relative_to(root.resolve())
+        ):
+            for name, section in _PYTEST_SETTINGS.items():
+                if (root / name).is_file() and section in (root / name).read_text("utf-8", "replace"):
+                    raise InputError(
+                        f"pytest took {value} for a test path, and so missed {name}. Write {option}={value}"
+                    )
 
 
 def _ini_keys(config: pytest.Config) -> dict[str, tuple[Any, str]]:

@@ -246,6 +246,8 @@ class Reads:
         """The variables as the session found them."""
         self.stamps: dict[str, tuple[int, ...]] = {}
         """Each shared file as it was before it was first handed over."""
+        self.found: dict[str, tuple[int, ...]] = {}
+        """Each file as it was when it was first read."""
         self.cases: list[Path] = []
         """The files that the plugin has read cases from."""
         self.log: list[Read] = []
@@ -326,6 +328,8 @@ class Reads:
             return
         self._seen.add(read)
         self.log.append(read)
+        if read.kind in ("file", "shared") and read.sites and read.name not in self.found:
+            self.found[read.name] = stamp_of(read.name)
         self._inside.hook = True
         try:
             if read.kind == "file" and is_env_file(Path(read.name).name):

@@ -126,7 +126,7 @@ class Session:
             raise choice
         with self.recorder.lock:
             self._inputs.note_written(self.recorder)
-            run = dataclasses.replace(self.run(), manifest=self._folder.with_reads(self._with_faults()))
+            run = self.run()
         said = promotion.promote(run, plan, self._request, choice)
         self._update(study, promoted=True)
         return said
@@ -143,7 +143,9 @@ class Session:
 
     def run(self) -> Run:
         with self.recorder.lock:
-            return dataclasses.replace(self._folder.run(), manifest=self._with_faults())
+            return dataclasses.replace(
+                self._folder.run(), manifest=self._folder.with_reads(self._with_faults())
+            )
 
     def judge(self, study: str) -> StudyResult:
         """The verdicts of the built-in gates, which are computed once for each round."""

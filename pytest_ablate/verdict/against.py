@@ -10,7 +10,7 @@ import numpy as np
 from pytest_ablate.store.run import RefChanges
 from pytest_ablate.study.footprint import SYSTEM
 from pytest_ablate.study.metrics import SCORE
-from pytest_ablate.text import count, some
+from pytest_ablate.text import some
 from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.figures import unit_of
 from pytest_ablate.verdict.trial_index import TrialIndex
@@ -33,11 +33,12 @@ def ref_notes(completeness: Completeness) -> Iterator[str]:
     if not plan.against or (changes := changes_of(trial_index)) is None:
         return
     since = f"since {plan.against.ref} ({plan.against.commit[:10]})"
-    others = f", and {count(len(changes.others), 'other file')}" if changes.others else ""
     if changes.system:
-        yield f"changed in the system {since}: {some(changes.system)}{others}"
+        yield f"changed in the system {since}: {some(changes.system)}"
     else:
-        yield f"no file of the system has changed {since}{others.replace('and', 'only')}"
+        yield f"no file that is known to be the system's has changed {since}"
+    if changes.others:
+        yield f"other changed files, of which the baseline has the ref's: {some(changes.others)}"
     if changes.dependencies:
         yield f"dependencies: {some(changes.dependencies)}"
     if changes.suite:

@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pytest
+import uv
 
 from tests.against.test_sessions import values
 
@@ -74,6 +75,18 @@ def test_everything_comes_from_the_ref_and_the_users_set_up_is_unchanged(
         )
 
 
+def test_a_wheel_of_a_project_with_only_a_setup_py_is_the_projects_own(repo):
+    shutil.rmtree(repo.path / "support")
+    setup = "import setuptools\nsetuptools.setup(name='other-name', package_data={'': ['*.txt']})"
+    repo.write("pyproject.toml", "").write("setup.py", setup).write(".gitignore", ".venv\n*.egg-info")
+    repo.app("src/support").branch().app("src/support", 20)
+    build = [uv.find_uv_bin(), "build", "-q", "--wheel", "-o", repo.lab.scratch]
+    subprocess.run(build, cwd=repo.path, check=True)
+    repo.environment().install(next(repo.lab.scratch.glob("*.whl")))
+    assert values(repo.run_installed().red()) == (1, 0.5)
+    repo.app("src/support", 10).run_installed().red("is stale")  # though build/ still has what was installed
+
+
 def wheel(folder, name, version, code, requires=()):
     folder.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
@@ -90,7 +103,7 @@ def wheel(folder, name, version, code, requires=()):
 
 
 LISTS = {
-    "requirements.txt": "limits==%s  # pinned\n",
+    "deps/prod.txt": "limits==%s  # pinned\n",
     "uv.lock": '[[package]]\nname = "limits"\nversion = "%s"\nsource = { registry = "wheels" }\n',
     "pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['.']\n"
     "[project]\nname = 'x'\ndependencies = ['limits==%s']",
@@ -104,6 +117,7 @@ def test_a_librarys_upgrade_is_gated_like_any_change(repo, name):
     wheel(wheels, "limits", "2.0", "LIMIT = 20")
     wheel(wheels, "helper", "1.0", "LIMIT = 40")
     repo.write("support/__init__.py", "import limits\ndef answer(n): return n < limits.LIMIT")
+    repo.write("evals/requirements.txt", "-r ../deps/prod.txt")
     repo.write(name, LISTS[name] % "1.0").branch().write(name, LISTS[name] % "2.0").environment()
     env = {"PIP_FIND_LINKS": str(wheels), "UV_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     repo.install(wheels / "limits-1.0-py3-none-any.whl", wheels / "helper-1.0-py3-none-any.whl")

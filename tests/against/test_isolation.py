@@ -130,7 +130,7 @@ def test_an_ignored_file_reaches_the_baseline_only_if_it_is_carried(repo):
     body = "return support.answer(n) and (n < 30 or os.path.exists(W) and bool(open(W).read()))"
     body = f"W = 'weights/w'\n{body}"
     repo.write(".gitignore", "weights\n__pycache__").write("weights/w", "1").task(body).branch()
-    repo.run().red("the branch read weights/w, which git ignores", "carry")
+    repo.run().red("the branch has weights/w, which git ignores", "carry")
     settings = "[tool.pytest.ini_options]\npythonpath = ['.']\n[tool.ablate]\ncarry = ['%s']"
     assert values(repo.write("pyproject.toml", settings % "weights").run().green()) == (1, 1)
     repo.write("pyproject.toml", settings % "support").run().red("which git does not ignore")
@@ -175,3 +175,49 @@ def test_a_submodule_is_at_its_own_commit_and_the_users_is_left_alone(repo):
         path: digest for path, digest in repo.snapshot().items() if "__pycache__" not in path.parts
     } == before
     assert repo.lab.told() == []
+
+
+def test_a_prompt_that_the_application_reads_is_the_systems(repo):
+    app = "def answer(n): return n < int(open('prompts/limit.txt').read())"
+    repo.write("support/__init__.py", app).write("prompts/limit.txt", "40").branch()
+    outcome = repo.write("prompts/limit.txt", "20").run().red()
+    assert outcome.report["studies"][0]["changes"]["system"] == ["prompts/limit.txt"]
+
+
+def test_a_file_of_cases_that_the_application_reads_too_is_refused(repo):
+    repo.write("support/__init__.py", "def answer(n): return n < len(open('evals/cases.csv').readlines())")
+    repo.branch().write("evals/cases.csv", "id\n" + "".join(f"{2 * n}\n" for n in range(40)))
+    repo.run().red("evals/cases.csv changed, and is both the suite's and read by the system")
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("answers.json", "text = open('answers.json').read(); open('answers.json', 'w').write(text)"),
+        ("index.parquet", "os.path.exists('index.parquet')"),
+    ],
+    ids=["a cache that is written again", "a file for native code"],
+)
+def test_other_ignored_files_that_the_baseline_lacks(repo, name, code):
+    app = f"import os\ndef answer(n):\n    if os.path.exists({name!r}): {code}\n    return True"
+    repo.write("support/__init__.py", app).write(".gitignore", f"{name}\n__pycache__").write(name, "{}")
+    repo.branch().run().red(f"the branch has {name}, which git ignores")
+
+
+def test_a_variable_that_todays_conftest_no_longer_sets_is_named(repo):
+    app = "import os\ndef answer(n): return n < int(os.environ.get('%s', 10))"
+    repo.write("conftest.py", "import os\nos.environ['OLD_LIMIT'] = '40'")
+    repo.write("support/__init__.py", app % "OLD_LIMIT").branch().write("support/__init__.py", app % "LIMIT")
+    repo.write("conftest.py", "import os\nos.environ['LIMIT'] = '20'").run().red("no longer sets OLD_LIMIT")
+
+
+def test_a_local_main_that_is_behind_origins_does_not_count(repo):
+    repo.app(limit=10).branch().app(limit=40).commit()
+    repo.lab.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    assert values(repo.app(limit=20).commit().run().red()) == (1, 0.5)
+
+
+def test_an_option_whose_folder_makes_pytest_miss_its_settings_is_refused(repo):
+    folder = repo.branch().lab.scratch / "temp"
+    repo.run("--ablate-dir", folder).red("missed pyproject.toml", "Write --ablate-dir=")
+    repo.run(f"--ablate-dir={folder}").green()

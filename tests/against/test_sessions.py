@@ -46,11 +46,13 @@ def values(outcome):
 
 
 def test_a_regression_fails_and_the_changed_files_are_named(repo, how):
-    repo.branch().run(*how).green("no file of the system has changed since main")
+    repo.branch().run(*how).green("no file that is known to be the system's has changed since main")
     repo.app(limit=32).write("README.md", "Hello").commit()
     repo.lab.git("checkout", "main")  # main moves on, and the branch is still compared with where it left
     repo.app(limit=0).commit().lab.git("checkout", "change")
-    outcome = repo.run(*how).red("changed in the system since main", "support/limit.txt, and 1 other file")
+    outcome = repo.run(*how).red(
+        "changed in the system since main", "support/limit.txt", "the ref's: README.md"
+    )
     assert (values(outcome), outcome.verdicts) == ((1, 0.8), ["fail"])
     assert [outcome.comparisons[0][side] for side in ("baseline", "candidate")] == ["main", "current"]
     assert outcome.report["studies"][0]["changes"]["system"] == ["support/limit.txt"]
@@ -165,7 +167,10 @@ def test_a_task_that_the_ref_cannot_run_is_red_until_it_is_marked_new(repo):
     )
     assert outcome.comparisons[0]["cases"] == 40
     repo.commit().lab.git("branch", "-f", "main")  # once merged, the mark has run out
+    (repo.path / "evals/test_study.py").unlink()
+    repo.lab.write("evals/test_moved.py", STUDY + new % "new=True, retries=1")
     assert repo.write("support/extra.py", "works = False").run().red().verdicts == ["fail"]
+    (repo.path / "evals/test_moved.py").unlink()
     repo.task("return 1", task="new=True").run().red("nothing to compare")
     repo.write("support/newer.py", "").task("return 1", top="import support.newer")
     repo.run().red("today's suite cannot start at main", "new=True", "support.newer")

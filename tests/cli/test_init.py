@@ -16,6 +16,6 @@ def test_in_a_repository_the_starter_gates_against_its_main_branch(lab):
     lab.ablate("init").green("Commit it", "Until that commit is on master")
     lab.git("add", "evals")
     lab.git("commit", "-m", "The router")
-    lab.run("evals").green("no file of the system has changed since master")
+    lab.run("evals").green("no file that is known to be the system's has changed since master")
     lab.ablate("init", "--variants", "more").green("pytest --ablate more")
     assert "whole-words" in (lab.path / "more/test_router.py").read_text()

@@ -122,6 +122,8 @@ def test_the_actions_steps_gate_a_shallow_checkout_of_a_pull_request(lab):
     lab.git("init", "-b", "main")
     lab.git("commit", "--allow-empty", "-m", "Start")
     lab.ablate("init").green()
+    (lab.path / "evals/test_router.py").rename(lab.path / "evals/eval_router.py")
+    lab.write("pyproject.toml", "[tool.pytest.ini_options]\npython_files = ['eval_*.py']")
     lab.git("add", "-A")
     lab.git("commit", "-m", "The router")
     lab.git("checkout", "--detach")
@@ -140,7 +142,12 @@ def test_the_actions_steps_gate_a_shallow_checkout_of_a_pull_request(lab):
 
     action = yaml.safe_load((ROOT / "action.yml").read_text())
     values = {f"inputs.{name}": given["default"] for name, given in action["inputs"].items()}
-    values |= {"inputs.token": "made-up", "inputs.arguments": "evals  -q", "runner.temp": str(temp)}
+    values |= {
+        "inputs.token": "made-up",
+        "inputs.arguments": "-q  -x",
+        "github.event.before": "",
+        "runner.temp": str(temp),
+    }
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | lab.env
     env |= {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}", "PYTEST_ADDOPTS": "-p ablate"}
     env |= {
@@ -160,6 +167,9 @@ def test_the_actions_steps_gate_a_shallow_checkout_of_a_pull_request(lab):
 
     history, gate, _ = (step for step in action["runs"]["steps"] if "run" in step)
     assert run(history).returncode == 0 and lab.told() == ["against=main"]
+    before = subprocess.check_output(["git", "rev-parse", "main^"], cwd=lab.path, text=True).strip()
+    env["GITHUB_BASE_REF"], values["github.event.before"] = "", before  # a push of two commits
+    assert run(history).returncode == 0 and lab.told()[-1] == f"against={before}"
     values["steps.history.outputs.against"] = "main"
     done = run(gate)
     assert done.returncode == 1 and "billing fell" in (temp / "ablate-evals/report.md").read_text(), (
