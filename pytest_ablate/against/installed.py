@@ -116,7 +116,7 @@ def own_packages(
 def _built_from(
     project: Project, installed: dict[str, Package], names: Iterable[str]
 ) -> Iterator[tuple[str, Path]]:
-    """The packages that hold a copy of one of these files, each with the folder that it would be built from."""
+    """The packages that hold a copy of one of these files, each with the folder that it is built from."""
     folders = site_folders()
     for parts in (Path(name).parts for name in names):
         for start in range(len(parts) - 1) if _NOT_THE_PROJECT.isdisjoint(parts) else ():

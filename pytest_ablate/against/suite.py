@@ -210,7 +210,7 @@ def require_one_system(files: StudyFiles, own: Sequence[OwnPackage]) -> None:
 
 
 def is_still_new(task: Task, project: Project, commit: str) -> bool:
-    """A mark that has been merged has run out, or its task would never be compared. Its file may have moved."""
+    """A merged mark has run out, or its task would never be compared. Its file may have moved."""
     name = task.function.__name__
     modules = (
         module_at(project.root, commit, file) for file in files_with(project.root, commit, f"def {name}(")

@@ -133,11 +133,8 @@ def _require_own_settings(config: pytest.Config, root: Path) -> None:
     here, words = config.invocation_params.dir, list(map(str, config.invocation_params.args))
     for option, value in itertools.pairwise(words):
         is_apart = option.startswith("--ablate-") and isinstance(config.getoption(option, None), str)
-        if (
-            is_apart
-            and os.path.exists(here / value)
-            and not (here / value).resolve().is_relative_to(root.resolve())
-        ):
+        exists = os.path.exists(here / value)  # noqa: PTH110 (Path.exists raises on a long value)
+        if is_apart and exists and not (here / value).resolve().is_relative_to(root.resolve()):
             for name, section in _PYTEST_SETTINGS.items():
                 if (root / name).is_file() and section in (root / name).read_text("utf-8", "replace"):
                     raise InputError(
