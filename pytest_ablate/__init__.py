@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pytest_ablate.study.trial import Result as Result
     from pytest_ablate.study.trial import Trial as Trial
     from pytest_ablate.study.trial import current_trial as current_trial
+    from pytest_ablate.study.user_metrics import Metric as Metric
     from pytest_ablate.study.user_metrics import metric as metric
     from pytest_ablate.verdict.comparison import Comparison as Comparison
 
@@ -57,7 +58,7 @@ _NAMES = {
     "study.strategies": ["grid", "leave_one_out", "with_env"],
     "study.study": ["Study"],
     "study.trial": ["Result", "Trial", "current_trial"],
-    "study.user_metrics": ["metric"],
+    "study.user_metrics": ["Metric", "metric"],
     "verdict.comparison": ["Comparison"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

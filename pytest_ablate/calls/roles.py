@@ -22,6 +22,9 @@ class RoleTrial(Trial):
     def log(self, /, **metrics: SupportsFloat | None) -> None:
         self.owner.log(**{f"{self.role}_{name}": value for name, value in metrics.items()})
 
+    def note(self, /, **notes: object) -> None:
+        self.owner.note(**{f"{self.role}_{name}": value for name, value in notes.items()})
+
     def touch(self, *components: str) -> None:
         self.owner.touch(*components)
 

@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "write a small working study",
     "compare": "compare and gate stored runs, tables or other tools' logs",
     "rank": "rank strategies, with the ranks that each could have and the cost frontier",
+    "label": "write a blind sheet on which people score outputs, to correct a judge",
     "show": "print one case across strategies and seeds",
     "report": "write the report of a stored run",
     "power": "estimate the gain that a suite can detect, from a pilot run",

@@ -6,19 +6,22 @@ import argparse
 import dataclasses
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from os import PathLike
 from typing import Any, get_args
 
 from pytest_ablate.cli.show import source_arguments
 from pytest_ablate.errors import InputError
 from pytest_ablate.report.model import build_report
+from pytest_ablate.report.notebook import Comparisons
 from pytest_ablate.report.write import add_report_arguments, publish, write_reports
 from pytest_ablate.stats.resample import Method
 from pytest_ablate.store import sources
+from pytest_ablate.store.importers import arrays
 from pytest_ablate.store.run import Run
+from pytest_ablate.store.sheets import read_sheet
 from pytest_ablate.study.gates import NAMES, Gate, parse_gates
-from pytest_ablate.study.metrics import directed_names
-from pytest_ablate.study.user_metrics import visible_metrics
-from pytest_ablate.verdict.comparison import Comparison
+from pytest_ablate.study.metrics import Vocabulary, directed_names
+from pytest_ablate.study.user_metrics import Metric, made_metrics, visible_metrics
 from pytest_ablate.verdict.stored import PlanOverrides, judge_stored
 
 Names = str | Iterable[str]
@@ -32,10 +35,12 @@ def compare(
     *,
     gate: str | Gate | Sequence[Gate] | None = _AS_DECLARED,
     metric: str | None = None,
-    control: Names = (),
-    pair: Iterable[tuple[str, str]] = (),
+    gold: Any = None,
+    controls: Names = (),
+    pairs: Iterable[tuple[str, str]] = (),
     exclude: Mapping[str, str] | None = None,
-    slice: Names = (),
+    slices: Names | Mapping[str, Any] = (),
+    labels: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     method: Method | None = None,
     scale: tuple[float, float] | None = None,
     higher_is_better: bool | Collection[str] = (),
@@ -45,20 +50,23 @@ def compare(
     json: str | None = None,
     md: str | None = None,
     html: str | None = None,
-    **columns: str | None,
-) -> list[Comparison]:
+    **options: Any,
+) -> Comparisons:
     """`ablate compare` as a function. It returns a comparison for each pair of strategies.
 
     Args:
-        source: A path, an Arrow table, a data frame, or a list of them.
-        baseline: The strategy that the others are compared with.
+        source: A dict with an array of scores for each strategy, over cases or cases × seeds. Or a path, an
+            Arrow table, a data frame, or a list of those.
+        baseline: The strategy that the others are compared with. The default is a run's own, or the first.
         candidate: The strategies to judge. The default is all the others.
         gate: A gate, its name, or a list. None reports without judging. The default is a stored run's own.
-        metric: What is compared.
-        control: Strategies that are compared and never gated.
-        pair: `(baseline, candidate)` pairs, in place of one baseline.
+        metric: What is compared: a metric's name, or an `ablate.Metric`.
+        gold: The right answers. The arrays then hold predictions.
+        controls: Strategies that are compared and never gated.
+        pairs: `(baseline, candidate)` pairs, in place of one baseline.
         exclude: Strategies that are shown but not gated, each with the reason.
-        slice: Fields to break the comparison down by.
+        slices: Fields to break the comparison down by. With arrays, a dict of an array for each.
+        labels: Filled sheets of `ablate label`, which correct a judge's scores.
         method: "percentile" reproduces published intervals.
         scale: `(lowest, highest)`, for scores outside 0 to 1.
         higher_is_better: The metrics on which more is better.
@@ -68,14 +76,18 @@ def compare(
         json: Where to write the JSON report.
         md: Where to write the Markdown report.
         html: Where to write the HTML report.
-        columns: The command's options for reading a table or a log, such as `score=` and `case=`.
+        options: The command's other options, such as `score=` and `group=`, which name a table's columns.
+            With arrays, `group=`, `capability=`, `weight=` and `case=` are arrays too.
     """
-    check_keywords("compare", method, columns)
+    # The command's options are repeated for each value, so their names are singular.
+    controls, pairs = options.pop("control", controls), options.pop("pair", pairs)
+    slices = options.pop("slice", slices)
+    check_keywords("compare", method, options)
     overrides = PlanOverrides(
         baseline=baseline,
         candidates=as_names(candidate),
-        controls=as_names(control),
-        pairs=tuple(pair),
+        controls=as_names(controls),
+        pairs=tuple(pairs),
         exclude=exclude or {},
         gates=_gates(gate),
         metric=metric,
@@ -83,19 +95,21 @@ def compare(
         scale=scale,
         higher_is_better=directed_names(higher_is_better),
         lower_is_better=directed_names(lower_is_better),
-        slices=as_names(slice),
+        slices=as_names(slices),
         study=study,
         common_cases=common_cases,
+        sheets=[*map(read_sheet, [labels] if isinstance(labels, str | PathLike) else labels)],
+        first_is_baseline=True,
     )
     caller = sys._getframe(1)
     named = [name for name in (metric, *(gate.metric for gate in overrides.gates or ())) if name]
     own = visible_metrics([caller.f_locals, caller.f_globals], named, redefinable=True)
-    overrides = dataclasses.replace(overrides, user_metrics=own)
-    found = read(source, overrides, columns)
+    overrides = dataclasses.replace(overrides, user_metrics=own | made_metrics(named))
+    found = read(source, overrides, options, gold, slices if isinstance(slices, Mapping) else None)
     report = build_report(found, judge_stored(found, overrides))
     if json or md or html:
         write_reports(report, json=json, md=md, html=html)
-    return report.comparisons
+    return Comparisons(report)
 
 
 def check_keywords(function: str, method: object, columns: Mapping[str, object]) -> None:
@@ -156,6 +170,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slice", action="append", default=[], metavar="FIELD", help="describe each value of it"
     )
+    parser.add_argument(
+        "--labels", action="append", default=[], metavar="SHEET", help="correct a judge by this filled sheet"
+    )
     add_scale_arguments(parser)
     add_report_arguments(parser)
 
@@ -175,6 +192,7 @@ def run(args: argparse.Namespace) -> int:
         gates=args.gate and parse_gates(",".join(args.gate)),
         exclude=dict(args.exclude),
         slices=args.slice,
+        sheets=[*map(read_sheet, args.labels)],
         method=args.method,
         scale=args.scale and tuple(args.scale),
     )
@@ -198,11 +216,37 @@ def overrides_of(args: argparse.Namespace) -> PlanOverrides:
     )
 
 
-def read(source: Any, overrides: PlanOverrides, options: Mapping[str, Any]) -> Run:
+def read(
+    source: Any,
+    overrides: PlanOverrides,
+    options: Mapping[str, Any],
+    gold: Any = None,
+    fields: Mapping[str, Any] | None = None,
+) -> Run:
+    """`gold` and `fields` are arrays over the cases, for a source that is arrays too."""
     columns = {name: options[name] for name in sources.OPTIONS if name in options}
+    if arrays.are_arrays(source, columns.get("case")):
+        described = {name: columns.pop(name, None) for name in ("case", "group", "capability", "weight")}
+        described = {name: values for name, values in described.items() if values is not None}
+        has_metric = overrides.metric is not None
+        source = arrays.table_of(source, gold, {**(fields or {}), **described}, has_metric=has_metric)
+    elif gold is not None or fields or not all(isinstance(name, str | None) for name in columns.values()):
+        raise InputError(
+            "Arrays of gold values, groups or slices go with a dict of arrays. For a table, name its columns."
+        )
     return sources.read_source(
-        source, **columns, common_cases=overrides.common_cases, wanted=overrides.strategies
+        source,
+        **columns,
+        common_cases=overrides.common_cases,
+        wanted=overrides.strategies,
+        needs_no_score=_needs_no_score(overrides.metric),
     )
+
+
+def _needs_no_score(metric: str | None) -> bool:
+    if type(metric) is not str:
+        return isinstance(metric, Metric)
+    return Vocabulary().resolve(metric).kind in ("labelled", "predicted", "balanced_accuracy")
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:

@@ -13,11 +13,11 @@ from pytest_ablate.cli import compare
 from pytest_ablate.cli.compare import Names
 from pytest_ablate.report import data, terminal
 from pytest_ablate.report.model import StudyReport
+from pytest_ablate.report.notebook import Ranking
 from pytest_ablate.report.write import has_colour, write_text
 from pytest_ablate.stats.resample import Method
 from pytest_ablate.study.metrics import directed_names
-from pytest_ablate.study.user_metrics import visible_metrics
-from pytest_ablate.verdict.result import Rank
+from pytest_ablate.study.user_metrics import made_metrics, visible_metrics
 from pytest_ablate.verdict.stored import PlanOverrides, rank_stored
 
 
@@ -27,6 +27,7 @@ def rank(
     *,
     cost: str | None = None,
     metric: str | None = None,
+    gold: Any = None,
     method: Method | None = None,
     scale: tuple[float, float] | None = None,
     higher_is_better: bool | Collection[str] = (),
@@ -34,15 +35,17 @@ def rank(
     study: str | None = None,
     common_cases: bool = False,
     json: str | None = None,
-    **columns: str | None,
-) -> list[Rank]:
+    **options: Any,
+) -> Ranking:
     """`ablate rank` as a function. It returns each strategy's place, best first.
 
     Args:
-        source: A path, an Arrow table, a data frame, or a list of them.
+        source: A dict with an array of scores for each strategy, over cases or cases × seeds. Or a path, an
+            Arrow table, a data frame, or a list of those.
         candidate: The strategies to rank. The default is all of them.
         cost: The metric that the frontier weighs against the score. The default is `cost`, if there is one.
-        metric: What is ranked.
+        metric: What is ranked: a metric's name, or an `ablate.Metric`.
+        gold: The right answers. The arrays then hold predictions.
         method: "percentile" reproduces published intervals.
         scale: `(lowest, highest)`, for scores outside 0 to 1.
         higher_is_better: The metrics on which more is better.
@@ -50,9 +53,9 @@ def rank(
         study: One study of a run that has several.
         common_cases: Rank on the cases that every strategy has.
         json: Where to write the ranking as JSON.
-        columns: The command's options for reading a table or a log, such as `score=` and `case=`.
+        options: As for `compare`.
     """
-    compare.check_keywords("rank", method, columns)
+    compare.check_keywords("rank", method, options)
     caller = sys._getframe(1)
     named = [name for name in (metric, cost) if name]
     overrides = PlanOverrides(
@@ -62,14 +65,16 @@ def rank(
         scale=scale,
         higher_is_better=directed_names(higher_is_better),
         lower_is_better=directed_names(lower_is_better),
-        user_metrics=visible_metrics([caller.f_locals, caller.f_globals], named, redefinable=True),
+        user_metrics=visible_metrics([caller.f_locals, caller.f_globals], named, redefinable=True)
+        | made_metrics(named),
         study=study,
         common_cases=common_cases,
     )
-    result = rank_stored(compare.read(source, overrides, columns), overrides, cost)
+    found = compare.read(source, overrides, options, gold)
+    result = rank_stored(found, overrides, cost)
     if json:
         write_text(json, data.render_ranking(result))
-    return list(result.ranking)
+    return Ranking(StudyReport(result, found.manifest.state(result.plan.name)), cost)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
     from pytest_ablate.kit.sandbox.run import Outcome as Outcome
     from pytest_ablate.kit.sandbox.run import Sandbox as Sandbox
     from pytest_ablate.kit.sandbox.run import SandboxError as SandboxError
+    from pytest_ablate.kit.scorers.choice import choice_match as choice_match
     from pytest_ablate.kit.scorers.numeric import numeric_match as numeric_match
+    from pytest_ablate.kit.scorers.retrieval import ndcg as ndcg
+    from pytest_ablate.kit.scorers.retrieval import recall_at_k as recall_at_k
+    from pytest_ablate.kit.scorers.retrieval import reciprocal_rank as reciprocal_rank
     from pytest_ablate.kit.scorers.text import exact_match as exact_match
     from pytest_ablate.kit.scorers.text import token_f1 as token_f1
     from pytest_ablate.kit.scorers.tool_calls import tool_call_match as tool_call_match
@@ -48,7 +52,9 @@ _NAMES = {
     "pools": ("Pool",),
     "sandbox.run": ("Outcome", "Sandbox", "SandboxError"),
     "rubric": ("Grade", "Rubric"),
+    "scorers.choice": ("choice_match",),
     "scorers.numeric": ("numeric_match",),
+    "scorers.retrieval": ("ndcg", "recall_at_k", "reciprocal_rank"),
     "scorers.text": ("exact_match", "token_f1"),
     "scorers.tool_calls": ("tool_call_match",),
     "selectors": ("Router", "Selector"),

@@ -33,6 +33,7 @@ class Judge:
         model: The model that rules. It does so at temperature 0, unless its server refuses that.
         rubric: What makes an answer good.
         reason: Whether the model explains itself before it rules: dearer, and better on hard rubrics.
+            The trial keeps what it says, as the note `judge_reason`.
         max_tokens: The limit on its reply. The default is 512 for a local model, and a server's own.
     """
 
@@ -60,7 +61,7 @@ class Judge:
         material = {"question": question} | ({} if reference is None else {"reference": reference})
         with _kept_apart() as seed:
             grade = self._rule(GRADE, material | {"answer": answer}, {"pass": 1.0, "fail": 0.0}, seed)
-        _log(judge_agreement=_agreement(grade, label))
+        _log_against(grade, label)
         return grade
 
     def prefer(self, question: str, baseline: str, candidate: str, *, label: float | None = None) -> float:
@@ -75,12 +76,14 @@ class Judge:
         first_wins = {"A": 1.0, "B": 0.0, "tie": 0.5}
         with _kept_apart() as seed:
             candidate_first, baseline_first = (
-                self._rule(PREFER, {"question": question, "A": a, "B": b}, first_wins, seed)
-                for a, b in ((candidate, baseline), (baseline, candidate))
+                self._rule(
+                    PREFER, {"question": question, "A": a, "B": b}, first_wins, seed, f"(A is the {first}) "
+                )
+                for a, b, first in ((candidate, baseline, "candidate"), (baseline, candidate, "baseline"))
             )
         preference = (candidate_first + 1 - baseline_first) / 2
-        bias = candidate_first + baseline_first - 1
-        _log(judge_position_bias=bias, judge_agreement=_agreement(preference, label))
+        _log_against(preference, label)
+        _log(judge_position_bias=candidate_first + baseline_first - 1)
         return preference
 
     async def agrade(
@@ -100,7 +103,9 @@ class Judge:
         parts = [self.model.identity(), self.rubric, self.reason, GRADE, PREFER, REASON]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
-    def _rule(self, job: str, material: Mapping[str, str], rulings: Mapping[str, float], seed: int) -> float:
+    def _rule(
+        self, job: str, material: Mapping[str, str], rulings: Mapping[str, float], seed: int, order: str = ""
+    ) -> float:
         for name, text in material.items():
             if not isinstance(text, str):
                 raise InputError(
@@ -131,6 +136,8 @@ class Judge:
             preferred=("temperature",),
         )
         (reply,) = self.model._ask(request, check=lambda reply: _read_ruling(reply, rulings))
+        if self.reason and (trial := current_trial()) and (reason := reply.json().get("reason")):
+            trial.note(reason=f"{order}{reason}")
         return _read_ruling(reply, rulings)
 
 
@@ -154,13 +161,14 @@ def _kept_apart() -> Iterator[int]:
         yield trial.entropy(-trial.attempt) % 2**31 if trial else 0
 
 
-def _agreement(ruling: float, label: float | None) -> bool | None:
-    """Whether the ruling and the label lean the same way: for, against or neither."""
+def _log_against(ruling: float, label: float | None) -> None:
+    """Whether the ruling and the label lean the same way, and by how much the ruling is the higher."""
     if label is None:
-        return None
+        return
     if isinstance(label, str) or not 0 <= label <= 1:
         raise InputError(f"A judge's label is a bool or a number from 0 to 1, not {label!r}. Convert it.")
-    return (ruling > 0.5, ruling < 0.5) == (label > 0.5, label < 0.5)
+    agrees = (ruling > 0.5, ruling < 0.5) == (label > 0.5, label < 0.5)
+    _log(judge_agreement=agrees, judge_leniency=ruling - label)
 
 
 def _log(**metrics: float | None) -> None:

@@ -50,7 +50,7 @@ def judged_inputs(plan: StudyPlan, columns: Iterable[str] = ()) -> list[MetricSp
 
 
 def reads_labels(spec: MetricSpec) -> bool:
-    return spec.kind in ("labelled", "balanced_accuracy")
+    return spec.kind in ("labelled", "balanced_accuracy", "predicted", "function")
 
 
 def reads_time(spec: MetricSpec) -> bool:
@@ -91,7 +91,8 @@ def trials_of(run: Run, plan: StudyPlan, strategy: str, seeds: Sequence[int] | N
 def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan, *, hashed: bool = True) -> Sheet:
     """One strategy's trials: for each case, each thing that was measured, as `by_seed` reads it.
 
-    Unless it is `hashed`, the sheet holds predictions as they are, and must not be stored.
+    Unless it is `hashed`, the sheet holds predictions as they are, and must not be stored. It holds them
+    anyway where the metric, such as BLEU, cannot be computed without them.
     """
     trials = trials.sort_by([("case_row", "ascending"), ("seed", "ascending")])
     inputs = judged_inputs(plan, trials.column_names)
@@ -102,6 +103,7 @@ def score_sheet(cases: pa.Table, trials: pa.Table, plan: StudyPlan, *, hashed: b
     # Timings are left out where they can be, or the same scores would never give the same file.
     if any(map(reads_time, inputs)) or plan.custom_gates or has_user_metric:
         columns["seconds"] = [value and float(f"{value:.4g}") for value in trials["seconds"].to_pylist()]
+    hashed = hashed and not any(part.kind in ("predicted", "function") for part in inputs)
     columns |= _labels(trials, needed=any(map(reads_labels, inputs)) or has_user_metric, hashed=hashed)
     columns = {name: values for name, values in columns.items() if any(v is not None for v in values)}
 

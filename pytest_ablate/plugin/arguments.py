@@ -20,7 +20,7 @@ INI: dict[str, tuple[Literal["string", "int", "float"], str]] = {
 }
 
 _IMPLY_ABLATE = (
-    *("study", "case", "resume", "replay", "against", "shard", "merge"),
+    *("study", "case", "resume", "replay", "labels", "against", "shard", "merge"),
     *("dry_run", "freeze", "promote", "baseline"),
 )
 """Options that ask for a study to be run. Alone they must not end green having run none."""
@@ -44,6 +44,7 @@ def add_arguments(parser: pytest.Parser) -> None:
         help="finish the last interrupted run, if nothing has changed since",
     )
     add("--ablate-replay", metavar="RUN", help="give model calls this stored run's replies, at once")
+    add("--ablate-labels", action="append", metavar="SHEET", help="correct a judge by this filled sheet")
     add("--ablate-shard", metavar="I/N", help="run one shard of the cases (I from 1), without gates")
     add("--ablate-merge", metavar="DIR", help="merge the shards under DIR, top them up and gate them")
     add("--ablate-early-stop", action="store_true", help="stop a study once its verdicts are settled")

@@ -83,18 +83,20 @@ class Packing:
             raise InputError(
                 f"{base.name}: a task gives one score, so it cannot use `subtests`. Make them cases."
             )
-        if named and whole.task.task.concurrency:
+        if named and (whole.task.task.concurrency or whole.task.task.batch):
+            option = "batch" if whole.task.task.batch else "concurrency"
             raise InputError(
-                f"{base.name}: concurrency= runs many trials in one pytest item, so it cannot have the "
+                f"{base.name}: {option}= runs many trials in one pytest item, so it cannot have the "
                 f"function-scoped fixture {named[0]!r}. Give the fixture a wider scope; `trial.tmp_path` "
                 "stands in for `tmp_path`."
             )
 
     def _is_packed(self, base: pytest.Function, whole: Block) -> bool:
-        """Without concurrency, a fixture that is set up for each trial takes an item for each."""
-        if whole.task.task.concurrency in (None, 1) and needs_own_setup(base):
+        """Without concurrency or batches, a fixture that is set up for each trial takes an item for each."""
+        task = whole.task.task
+        if not task.is_always_packed and needs_own_setup(base):
             return False
-        wanted = whole.size() > PACK_ABOVE or (whole.task.task.concurrency is not None and whole.size() > 1)
+        wanted = whole.size() > PACK_ABOVE or (bool(task.concurrency or task.batch) and whole.size() > 1)
         forbidden = self._options.settings.pack == "off" or self._config.getoption("usepdb", False)
         return wanted and not forbidden and not named_fixtures(base)
 

@@ -33,6 +33,9 @@ _CLASHES = (
     ("shard", "early_stop", "no shard sees enough of the study to stop it"),
     ("merge", "early_stop", "the shards have already run"),
     ("shard", "promote", "promote when you merge"),
+    ("labels", "early_stop", "the sheet's cases were drawn from all of them"),
+    ("labels", "shard", "give the labels when you merge"),
+    ("labels", "promote", "a receipt is verified from its scores alone"),
     ("promote", "early_stop", "the ledger needs a score for every case"),
 )
 _NO_EFFECT = (
@@ -113,6 +116,7 @@ def _options(config: pytest.Config) -> SessionOptions:
         shard=option.ablate_shard and _shard(option.ablate_shard),
         merge=option.ablate_merge and here / option.ablate_merge,
         replay=option.ablate_replay and here / option.ablate_replay,
+        labels=tuple(here / path for path in option.ablate_labels or ()),
         against=None if option.ablate_against is None else at(option.ablate_against).name,
         early_stop=option.ablate_early_stop,
         dry_run=option.ablate_dry_run,

@@ -19,7 +19,7 @@ from pytest_ablate.plugin.classify import classify_exception
 from pytest_ablate.plugin.fixtures import function_fixtures
 from pytest_ablate.plugin.items import StudyItem
 from pytest_ablate.plugin.timers import restarter
-from pytest_ablate.runner import engine
+from pytest_ablate.runner import breaker
 from pytest_ablate.runner.engine import Runner
 from pytest_ablate.runner.job import WRONG_ANSWER, ExceptionKind, Failure, Job, TrialSink
 from pytest_ablate.runner.results import NoScoreError
@@ -272,7 +272,7 @@ def _raise(item: TrialItem, failures: Sequence[Failure], stopped: set[str]) -> N
     if repeats := sum(not failure.first for failure in others):
         notes.append(f"{repeats:,} more trials failed with an error already shown")
     notes += [
-        f"{name!r} is stopped: its first {engine.TRIALS} trials all failed alike"
+        f"{name!r} is stopped: its first {breaker.TRIALS} trials all failed alike"
         for name in sorted(stopped & {failure.strategy for failure in failures})
     ]
     if shown and isinstance(shown.error, AssertionError) and shown.text != WRONG_ANSWER:

@@ -68,9 +68,9 @@ def add_outputs(run: Run, trials: Iterable[TrialRecord], *, transcripts: bool = 
     wanted = {(trial.case_row, trial.strategy, trial.seed): trial for trial in trials}
     for piece in output_pieces(run, sorted({row for row, _, _ in wanted})):
         keys = zip(*(piece[name].to_pylist() for name in ("case_row", "strategy", "seed")), strict=True)
-        for key, output, transcript in zip(keys, piece["output"], piece["transcript"], strict=True):
+        for key, output, transcript, notes in zip(keys, *(piece[name] for name in LARGE), strict=True):
             if key in wanted and transcripts:
-                wanted[key].transcript = transcript.as_py()
+                wanted[key].transcript, wanted[key].notes = transcript.as_py(), notes.as_py()
             if key in wanted and output.is_valid:
                 wanted[key].output = redact(output.as_py())
 

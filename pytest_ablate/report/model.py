@@ -54,7 +54,9 @@ class StudyReport:
     def unit(self) -> Unit:
         """The unit of the study's own metric."""
         values = [strategy.value for strategy in self.result.strategies]
-        values += [value for c in self.result.comparisons for value in (c.baseline_value, c.candidate_value)]
+        # A corrected value may lie just outside the scale.
+        judged = (c.labels or c for c in self.result.comparisons)
+        values += [value for c in judged for value in (c.baseline_value, c.candidate_value)]
         return unit_for(self.result, self.result.plan.metric, *values)
 
 

@@ -56,7 +56,7 @@ def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:
 
 def _shown(trial: TrialRecord) -> object:
     calls = [(call.digest, call.reply) for call in read_transcript(trial.transcript)]
-    return trial.status, trial.score, trial.texts, trial.metrics, calls
+    return trial.status, trial.score, trial.texts, trial.notes, trial.metrics, calls
 
 
 def _trials(screen: Screen, trials: list[TrialRecord]) -> None:
@@ -74,7 +74,7 @@ def _trials(screen: Screen, trials: list[TrialRecord]) -> None:
     screen.say(
         f"{seeds}: {', '.join(facts) or 'no score'}", "bad" if trial.status == "error" else "plain", indent=2
     )
-    for name, text in trial.texts.items():
+    for name, text in (*trial.texts.items(), *trial.noted.items()):
         _quote(screen, name, text, indent=4)
 
 

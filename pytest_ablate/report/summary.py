@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pytest_ablate.report.amounts import unit_for
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.study.plan import LOOKS
 from pytest_ablate.text import clip, count, dollars, some
@@ -138,8 +140,29 @@ def notes(study: StudyReport) -> list[str]:
     lines = [f"{name} is excluded from the gate: {reason}" for name, reason in result.plan.excluded.items()]
     if study.state.frozen:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
+    lines += [line for c in result.comparisons for line in _labels(study, c)]
     lines += [_drift(study, name) for name in study.drift]
     return [*lines, *result.notes, *study.calls, *filter(None, [_effort(study)])]
+
+
+def _labels(study: StudyReport, comparison: Comparison) -> Iterator[str]:
+    """What people's labels made of the judge."""
+    found = next((c for c in (comparison, *comparison.metrics.values()) if c.labels), None)
+    if found and (judge := found.labels):
+        unit = unit_for(study.result, found.metric, judge.baseline_value, judge.candidate_value)
+        yield (
+            f"{pair_name(found)} is corrected by the labels of {count(judge.cases, 'case')}. The judge alone "
+            f"says {unit.value(judge.baseline_value)} → {unit.value(judge.candidate_value)}, "
+            f"{unit.delta(judge.delta)} ({unit.interval(judge.low, judge.high)})"
+        )
+        correlation = "none to be had" if math.isnan(judge.correlation) else f"{judge.correlation:.2f}"
+        yield (
+            f"the judge's agreement with the labels: {judge.baseline_agreement:.0%} on {found.baseline}, "
+            f"{judge.candidate_agreement:.0%} on {found.candidate}; "
+            f"correlation of their differences: {correlation}"
+        )
+        if found.capabilities:
+            yield "single cases and capabilities have the judge's scores, uncorrected"
 
 
 def _drift(study: StudyReport, candidate: str) -> str:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import itertools
 import random
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from pytest_ablate.calls.log import Outage, RecordedTrial
 from pytest_ablate.calls.unowned import Unowned
-from pytest_ablate.runner import calls, results
+from pytest_ablate.runner import batches, calls, results
+from pytest_ablate.runner.batches import BatchTrial
+from pytest_ablate.runner.breaker import Breaker
+from pytest_ablate.runner.budget import declared_cost
 from pytest_ablate.runner.calls import Window
 from pytest_ablate.runner.capture import capture_return
 from pytest_ablate.runner.job import WRONG_ANSWER, ExceptionKind, Failure, Job, TrialSink
@@ -23,42 +25,19 @@ from pytest_ablate.study.blocks import Block, cases_in_turn, interleaved, trial_
 from pytest_ablate.study.content import copy_case
 from pytest_ablate.text import clip
 
-# Stop a strategy whose first trials all fail in the same words, as they do with a wrong key or URL.
-
-TRIALS = 8
-_CASES = 2
-"""One bad case with many seeds says nothing of the others."""
-
-
-class Breaker:
-    """Tells which strategies to stop because their first trials all failed in the same words."""
-
-    def __init__(self) -> None:
-        self._sound: set[tuple[str, str]] = set()
-        self._streaks: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
-        self._tripped: dict[str, set[str]] = defaultdict(set)
-
-    def tripped(self, study: str) -> set[str]:
-        """The study's stopped strategies. The set grows as more stop."""
-        return self._tripped[study]
-
-    def see(self, study: str, trial: RecordedTrial, error: str | None) -> None:
-        key = (study, trial.strategy)
-        if key in self._sound:
-            return
-        streak = self._streaks[key]
-        if error is None or (streak and streak[0][1] != error):
-            self._sound.add(key)
-            return
-        streak.append((trial.case_id, error))
-        if len(streak) >= TRIALS and len(set(streak)) >= _CASES:
-            self._tripped[study].add(trial.strategy)
-
-
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 30.0
 _LONGEST_SHOWN = 4_000
 _STATUS: dict[str, Status] = {"fail": "error", "zero": "zeroed", "exclude": "excluded"}
+_Call: TypeAlias = tuple[Any, dict[str, Any], RecordedTrial]
+"""A function, its arguments, and the trial that it runs as."""
+_Steps: TypeAlias = Generator[_Call | float, Any, None]
+"""Calls to make, each of which is sent its outcome, and seconds to wait."""
+_Trial = TypeVar("_Trial", bound=RecordedTrial)
 _jitter = random.Random()  # not the global one, which tasks may have seeded
+
+
+class _NoRoom(Exception):
+    """The budget refused one of the attempt's model calls."""
 
 
 class Runner:
@@ -92,13 +71,13 @@ class Runner:
         self.last_skip = None
         redact.refresh()
         try:
-            for index, trial, arms in self._trials(job, in_place):
+            for steps in self._work(job, in_place):
                 if job.before_each:
                     job.before_each()
                 if in_place:
-                    self._run_in_place(job, index, trial, arms)
+                    _run_in_place(steps)
                 else:
-                    self._window.start(self._run_in_window(job, index, trial, arms))
+                    self._window.start(self._run_in_window(job, steps))
                     self._window.make_room(job.width)
             if not leave_open or self._failures:
                 self._window.drain()
@@ -132,47 +111,57 @@ class Runner:
         self._threads.close()
         self._window.close()
 
-    def _trials(self, job: Job, in_place: bool) -> Iterator[tuple[int, RecordedTrial, tuple[Any, ...]]]:
-        """The trials to start, each with its strategy (and a pairwise task's baseline) built and in force."""
-        block, sink, environment = job.block, self._sink, self._environment
-        planned, study = block.task, block.task.task.study
-        ids, done, stopped, broken = (
-            planned.cases.ids,
-            sink.done,
-            sink.stopped,
-            self.breaker.tripped(study.name),
-        )
-        used_attempts = sink.used_attempts
-        ready: dict[tuple[str, int], tuple[Built, tuple[Any, ...]]] = {}
+    def _work(self, job: Job, in_place: bool) -> Iterator[_Steps]:
+        """The steps of each trial, or of each batch of trials."""
+        block = job.block
+        if size := block.task.task.batch:
+            for order in batches.in_batches(block, size):
+                if started := list(self._trials(job, order, BatchTrial)):
+                    for index, trial, _ in started:
+                        trial.index = index
+                    yield self._steps_of_batch(job, [trial for _, trial, _ in started], started[0][2])
+            return
         groups = [block.strategies] if in_place else self._side_by_side(job)
         for step, names in turns(groups):
             cases = block.indices() if len(groups) == 1 else cases_in_turn(block.indices(), step, len(groups))
-            for index, seed, name in interleaved(cases, block.seeds, names):
-                if study.name in stopped:
-                    return
-                if name in broken or (planned.first_row + index, name, seed) in done:
-                    continue
-                built, arms = ready.get((name, seed)) or ready.setdefault(
-                    (name, seed), self._arms(job, name, seed)
-                )
-                trial = RecordedTrial(planned.name, ids[index], name, seed)
-                trial.rules = job.rules
-                if used_attempts:
-                    trial.earlier_attempts = used_attempts.get((planned.first_row + index, name, seed), 0)
-                if built.error:
-                    self.started += 1
-                    trial.attempt = 0
-                    error = built.error.with_traceback(built.traceback)
-                    skipped = job.host.classify_exception(error, ()) is ExceptionKind.SKIP
-                    # Never subject to on_error: a baseline that failed to build must not score 0.
-                    self._record_error(job, index, trial, error, "skipped" if skipped else "error", 0.0)
-                    continue
-                if built.env is not environment.current:
-                    environment.switch(built.env)
-                if not sink.admit(study.name, name):
-                    return
+            for index, one, arms in self._trials(job, interleaved(cases, block.seeds, names), RecordedTrial):
+                yield self._steps(job, index, one, arms)
+
+    def _trials(
+        self, job: Job, order: Iterable[tuple[int, int, str]], kind: type[_Trial]
+    ) -> Iterator[tuple[int, _Trial, tuple[Any, ...]]]:
+        """The trials to start, each with its strategy (and a pairwise task's baseline) built and in force."""
+        sink, environment = self._sink, self._environment
+        planned, study = job.block.task, job.block.task.task.study
+        ids, done, stopped, used_attempts = planned.cases.ids, sink.done, sink.stopped, sink.used_attempts
+        broken = self.breaker.tripped(study.name)
+        ready: dict[tuple[str, int], tuple[Built, tuple[Any, ...]]] = {}
+        for index, seed, name in order:
+            if study.name in stopped:
+                return
+            if name in broken or (planned.first_row + index, name, seed) in done:
+                continue
+            built, arms = ready.get((name, seed)) or ready.setdefault(
+                (name, seed), self._arms(job, name, seed)
+            )
+            trial = kind(planned.name, ids[index], name, seed)
+            trial.rules = job.rules
+            if used_attempts:
+                trial.earlier_attempts = used_attempts.get((planned.first_row + index, name, seed), 0)
+            if built.error:
                 self.started += 1
-                yield index, trial, arms
+                trial.attempt = 0
+                error = built.error.with_traceback(built.traceback)
+                skipped = job.host.classify_exception(error, ()) is ExceptionKind.SKIP
+                # Never subject to on_error: a baseline that failed to build must not score 0.
+                self._record_error(job, index, trial, error, "skipped" if skipped else "error", 0.0)
+                continue
+            if built.env is not environment.current:
+                environment.switch(built.env)
+            if not sink.admit(study.name, name):
+                return
+            self.started += 1
+            yield index, trial, arms
 
     def _side_by_side(self, job: Job) -> list[Sequence[str]]:
         """Strategies with one environment run side by side; the others wait their turn."""
@@ -204,29 +193,84 @@ class Runner:
             return Built(None, {}), taking_turns(built, baseline)
         return baseline if baseline.error else built, (built.value, baseline.value)
 
-    def _run_in_place(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> None:
+    def _steps(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> _Steps:
+        """Each attempt at one trial."""
         while True:
-            outcome = calls.call(*_bind(job, index, trial, arms), trial)
-            if (pause := self._settle(job, index, trial, arms, outcome)) is None:
+            value, error, seconds = yield _bind(job, index, trial, arms)
+            error = self._end_attempt(job, trial, arms, error, seconds)
+            if (pause := self._settle(job, index, trial, arms, (value, error, seconds))) is None:
                 return
-            time.sleep(pause)
+            yield pause
             trial = trial.retry()
 
-    async def _run_in_window(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> None:
+    def _steps_of_batch(self, job: Job, members: list[BatchTrial], arms: tuple[Any, ...]) -> _Steps:
+        """A call that fails is made again on each half of its cases, until the error is one case's own."""
+        study, planned = job.plan.name, job.block.task
+        call = batches.trial_of_call(members)
+        value, error, seconds = yield _bind(job, [member.index for member in members], call, arms)
+        error = self._end_attempt(job, call, arms, error, seconds)
+        seconds = batches.share_out(call, seconds, members, planned.task.study, planned.first_row)
+        try:
+            values = [error] * len(members) if error else batches.one_for_each(value, len(members))
+        except results.NoScoreError as no_score:
+            values, error = [no_score] * len(members), no_score
+        if error and len(members) > 1 and not isinstance(error, Outage | _NoRoom):
+            if job.host.classify_exception(error, arms) is ExceptionKind.ABORT:
+                raise error
+            for half in (members[: len(members) // 2], members[len(members) // 2 :]):
+                is_stopped = study in self._sink.stopped or call.strategy in self.breaker.tripped(study)
+                if not is_stopped and all(self._sink.admit(study, call.strategy) for _ in half):
+                    yield from self._steps_of_batch(job, half, arms)
+                    continue
+                for member in half:
+                    self._record_error(job, member.index, member, error, "error", seconds)
+            return
+        again, longest = [], 0.0
+        for member, own in zip(members, values, strict=True):
+            outcome = (None, own, seconds) if isinstance(own, BaseException) else (own, None, seconds)
+            if (pause := self._settle(job, member.index, member, arms, outcome)) is not None:
+                again.append(member.retry())
+                longest = max(longest, pause)
+        if again:
+            yield longest
+            yield from self._steps_of_batch(job, again, arms)
+
+    async def _run_in_window(self, job: Job, steps: _Steps) -> None:
         import asyncio
 
-        while True:
-            function, arguments = _bind(job, index, trial, arms)
-            attempt = (
-                calls.call_async(function, arguments, trial)
-                if job.block.task.task.is_async
-                else self._threads.call(self._window.loop, function, arguments, trial)
-            )
+        outcome = None
+        while (step := _next(steps, outcome)) is not None:
+            if not isinstance(step, tuple):
+                await asyncio.sleep(step)
+                continue
+            is_async = job.block.task.task.is_async
+            attempt = calls.call_async(*step) if is_async else self._threads.call(self._window.loop, *step)
             outcome = await (self._window.within(job.timeout, attempt) if job.timeout else attempt)
-            if (pause := self._settle(job, index, trial, arms, outcome)) is None:
-                return
-            await asyncio.sleep(pause)
-            trial = trial.retry()
+
+    def _end_attempt(
+        self,
+        job: Job,
+        trial: RecordedTrial,
+        arms: tuple[Any, ...],
+        error: BaseException | None,
+        seconds: float,
+    ) -> BaseException | None:
+        """Return the attempt's error, which a model call may have had where the task raised none."""
+        trial.close()
+        trial.has_ended = True
+        if self._unowned.last:
+            self._unowned.count_against(trial, seconds)
+        if not (log := trial.calls):
+            return error
+        log.end()
+        kind = None if error is None else job.host.classify_exception(error, arms)
+        if log.is_refused and kind is not ExceptionKind.ABORT:
+            return _NoRoom()
+        if kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
+            return log.outage(fallbacks=job.block.task.task.fallbacks) or error
+        if log.was_held and isinstance(error, TimeoutError):
+            return Outage(f"{error}, part of which it waited for room in the budget. Raise the budget.")
+        return error
 
     def _settle(
         self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...], outcome: calls.Outcome
@@ -234,20 +278,9 @@ class Runner:
         """Record the trial, or return how long to wait before it is tried again."""
         value, error, seconds = outcome
         task = job.block.task.task
-        trial.close()
-        trial.has_ended = True
-        if self._unowned.last:
-            self._unowned.count_against(trial, seconds)
-        if log := trial.calls:
-            log.end()
-            kind = None if error is None else job.host.classify_exception(error, arms)
-            if log.is_refused and kind is not ExceptionKind.ABORT:
-                self._record_refused(job, index, trial, seconds)  # neither on_error nor retries apply
-                return None
-            if kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
-                error = log.outage(fallbacks=task.fallbacks) or error
-            elif log.was_held and isinstance(error, TimeoutError):
-                error = Outage(f"{error}, part of which it waited for room in the budget. Raise the budget.")
+        if isinstance(error, _NoRoom):
+            self._record_refused(job, index, trial, seconds)  # neither on_error nor retries apply
+            return None
         record = _blank(job, index, trial)
         if error is None:
             try:
@@ -287,7 +320,7 @@ class Runner:
         record = _blank(job, index, trial)
         record.status, record.error = "error", "the budget had no room for its next model call"
         record.used_attempts = trial.earlier_attempts + trial.attempt - 1
-        results.add_measurements(record, trial, seconds, job.block.task.task.study)
+        _add_measurements(job, record, trial, seconds)
         self._sink.record(job.plan.name, record)
 
     def _record_error(
@@ -315,11 +348,34 @@ class Runner:
 
     def _record(self, job: Job, record: TrialRecord, trial: RecordedTrial, seconds: float) -> None:
         study = job.plan.name
-        results.add_measurements(record, trial, seconds, job.block.task.task.study)
+        _add_measurements(job, record, trial, seconds)
         self._sink.record(study, record)
         if record.status == "ok":
             self.scored.add((study, trial.strategy))
         self.breaker.see(study, trial, record.error if record.status == "error" else None)
+
+
+def _run_in_place(steps: _Steps) -> None:
+    outcome = None
+    while (step := _next(steps, outcome)) is not None:
+        if isinstance(step, tuple):
+            outcome = calls.call(*step)
+        else:
+            time.sleep(step)
+
+
+def _next(steps: _Steps, outcome: calls.Outcome | None) -> _Call | float | None:
+    try:
+        return steps.send(outcome)
+    except StopIteration:
+        return None
+
+
+def _add_measurements(job: Job, record: TrialRecord, trial: RecordedTrial, seconds: float) -> None:
+    declared = declared_cost(job.block.task.task.study.cost, trial.strategy) if trial.calls else None
+    results.add_measurements(record, trial, seconds, declared)
+    if isinstance(trial, BatchTrial):
+        trial.add_shares(record)
 
 
 def _is_beyond_on_error(job: Job, trial: RecordedTrial, error: BaseException) -> bool:
@@ -335,13 +391,15 @@ def _blank(job: Job, index: int, trial: RecordedTrial) -> TrialRecord:
     return TrialRecord(job.block.task.first_row + index, trial.strategy, trial.seed)
 
 
-def _bind(job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> tuple[Any, dict[str, Any]]:
-    """The function to call and its arguments. Each attempt gets its own copy of the case."""
+def _bind(job: Job, index: Any, trial: RecordedTrial, arms: tuple[Any, ...]) -> _Call:
+    """The call for a case, or for a list of cases. Each attempt gets its own copy of them."""
     planned = job.block.task
     arguments = dict(job.fixtures)
     for name in planned.task.wants:
         if name == "case":
             arguments[name] = copy_case(planned.cases.values[index])
+        elif name == "cases":
+            arguments[name] = [copy_case(planned.cases.values[each]) for each in index]
         elif name in ("strategy", "candidate"):
             arguments[name] = arms[0]
         elif name == "baseline":
@@ -350,6 +408,6 @@ def _bind(job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> 
             arguments[name] = trial.seed
         else:
             arguments[name] = trial if name == "trial" else trial.rng()
-    if job.inspecting:
-        return capture_return(job.function, arms[0], trial, is_async=planned.task.is_async), arguments
-    return job.function, arguments
+    if job.inspecting and not planned.task.batch:
+        return capture_return(job.function, arms[0], trial, is_async=planned.task.is_async), arguments, trial
+    return job.function, arguments, trial

@@ -10,16 +10,16 @@ import traceback
 import types
 from typing import Any
 
+import orjson
+
 from pytest_ablate.calls.log import Outage, RecordedTrial
-from pytest_ablate.runner.budget import declared_cost
 from pytest_ablate.store.record import LARGEST_TEXT, TrialRecord
 from pytest_ablate.store.redact import redact
 from pytest_ablate.study.content import canonical, digest
-from pytest_ablate.study.study import Study
 from pytest_ablate.study.trial import Result, Trial, as_number, is_cost
 from pytest_ablate.text import clip
 
-_LONGEST_ASSERTION = 500
+_LONGEST_ASSERTION, _LONGEST_NOTE = 500, 1_000_000
 _ADDRESS = " object at 0x"
 """An object that prints as its address would differ from trial to trial, so its fields are stored."""
 
@@ -35,7 +35,7 @@ def add_result(record: TrialRecord, value: Any, trial: Trial, *, pairwise: bool)
         if isinstance(value, Result):
             score = value.score
             _add_evidence(record, value, trial)
-        if score is None and not trial.metrics:
+        if score is None and not trial.metrics and record.pred is None:
             raise TypeError("the score is None, and there are no metrics either")
         if type(score) is bool:
             record.score = float(score)
@@ -55,26 +55,31 @@ def add_wrong_answer(record: TrialRecord, error: BaseException, trial: Trial) ->
         record.output = f"failed: {said}"
 
 
-def add_measurements(record: TrialRecord, trial: RecordedTrial, seconds: float, study: Study) -> None:
-    """Fill in what every trial has, however it ended."""
+def add_measurements(
+    record: TrialRecord, trial: RecordedTrial, seconds: float, declared: float | None
+) -> None:
+    """Fill in what every trial has, however it ended. `declared` is the cost that the study gives it."""
     record.started = time.time() - seconds
     record.seconds = max(seconds + trial.extra_seconds, 0.0)
     record.attempts = trial.attempt
     if metrics := trial.metrics:
         record.metrics = metrics.copy()  # an abandoned thread may go on logging
     if metrics or trial.calls:
-        _add_spending(record, trial, study)
+        _add_spending(record, trial, declared)
     if trial.touched:
         record.touched = sorted(map(redact, trial.touched))
+    if trial.notes:
+        notes = {redact(name): redact(clip(text, _LONGEST_NOTE)) for name, text in trial.notes.items()}
+        record.notes = orjson.dumps(notes).decode()
     if trial.returned is not None and record.output is None:
         _add_output(record, trial.returned)
 
 
-def _add_spending(record: TrialRecord, trial: RecordedTrial, study: Study) -> None:
+def _add_spending(record: TrialRecord, trial: RecordedTrial, declared: float | None) -> None:
     metrics, unspent, lost = record.metrics or {}, trial.unspent, 0.0
     if log := trial.calls:
         with log.lock:
-            metrics = log.add_to(record, declared_cost(study.cost, trial.strategy))
+            metrics = log.add_to(record, declared)
         unspent, lost = unspent + log.totals.saved, log.totals.lost
         if record.sent == 0 and "cost" in log.totals.unknown and not log.totals.saved:
             unspent += metrics.get("cost", 0.0)  # what the task itself logged for calls that were not sent

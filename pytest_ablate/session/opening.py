@@ -40,13 +40,15 @@ from pytest_ablate.store.folder import JOURNAL_FILE, REPLIES_FILE, RunFolder
 from pytest_ablate.store.manifest import read_manifest
 from pytest_ablate.store.record import LARGEST_TEXT
 from pytest_ablate.store.redact import redact
-from pytest_ablate.store.run import CASES, Manifest, RefChanges, StudyState, UnownedCalls
+from pytest_ablate.store.run import CASES, LabelSheet, Manifest, RefChanges, StudyState, UnownedCalls
 from pytest_ablate.store.runs import claim, differences, find_runs, open_shards
+from pytest_ablate.store.sheets import read_sheet
 from pytest_ablate.study.content import canonical
 from pytest_ablate.study.footprint import Footprint
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan
 from pytest_ablate.study.planning import CollectedStudy, CollectedTask
 from pytest_ablate.study.splits import Split
+from pytest_ablate.verdict.label_sample import require_owners
 from pytest_ablate.version import VERSION
 
 # Planned studies as the cases and the manifest of a run.
@@ -257,7 +259,7 @@ def start_or_resume(
 ) -> Opened:
     """Everything that can refuse the session does so before a folder is made."""
     studies, ledger = selection.studies, options.settings.ledger
-    cases = cases_table(studies)
+    cases, sheets = cases_table(studies), _sheets(options, studies)
     manifest = dataclasses.replace(
         new_manifest(studies, inputs, versions),
         shard=options.shard,
@@ -293,6 +295,7 @@ def start_or_resume(
             unapplied=tuple(dict.fromkeys([*earlier.unapplied, *unapplied])),
             suite=footprint.suite,
             changes=since_ref,
+            sheets=sheets,
             system=footprint.system if plan.uses_incumbent or options.promote else {},
         )
         if plan.uses_incumbent:
@@ -316,6 +319,12 @@ def start_or_resume(
     for number, shard in enumerate(shards, 1):
         _adopt_shard(folder, shard, number)
     return Opened(folder, lock, found if isinstance(found, str) else None, blocked)
+
+
+def _sheets(options: SessionOptions, studies: Sequence[CollectedStudy]) -> tuple[LabelSheet, ...]:
+    sheets = tuple(map(read_sheet, options.labels))
+    require_owners(sheets, [planned.plan for planned in studies])
+    return sheets
 
 
 def _shards(directory: Path, manifest: Manifest, cases: pa.Table, inputs: Inputs) -> list[RunFolder]:

@@ -21,6 +21,7 @@ class SessionOptions:
     shard: tuple[int, int] | None = None
     merge: Path | None = None
     replay: Path | None = None
+    labels: tuple[Path, ...] = ()
     against: str | None = None
     is_baseline: bool = False
     """Whether this is the process of a baseline at a git ref."""

@@ -22,7 +22,7 @@ class Rows:
         """A total for each group."""
         return on_grid(np.bincount(self.group, self.weight * values, self.groups).astype(np.float64))
 
-    def table(self, column: Ints, columns: int, values: Bools | float = 1.0) -> Floats:
+    def table(self, column: Ints, columns: int, values: Floats | Bools | float = 1.0) -> Floats:
         """Groups × columns, with each row's weight in its own column."""
         cells = np.bincount(self.group * columns + column, self.weight * values, self.groups * columns)
         return on_grid(cells.reshape(self.groups, columns).astype(np.float64))

@@ -26,6 +26,8 @@ Statistic = Callable[[Floats], Floats]
 ALPHA = 0.025
 EPSILON = 1e-9
 RESAMPLES = 9_999
+FEWER_RESAMPLES = 999
+"""For a statistic that is slow. They are the first of the usual draws."""
 FEWEST_GROUPS = 6
 """With fewer that differ, even unanimous groups have a chance above `ALPHA`."""
 _ENUMERATED = 13
@@ -56,11 +58,19 @@ def on_grid(values: Floats) -> Floats:
     return rounded
 
 
-def resample(statistic: Statistic, groups: int, method: Method = "double-or-nothing") -> Floats:
+def resample(
+    statistic: Statistic, groups: int, method: Method = "double-or-nothing", *, fewer: bool = False
+) -> Floats:
     """The statistic on each draw. The draws depend on the number of groups alone."""
-    blocks = _flips(groups) if method == "double-or-nothing" else _counts(groups)
+    is_enumerated = method == "double-or-nothing" and groups <= _ENUMERATED
+    left = 1 + (FEWER_RESAMPLES if fewer and not is_enumerated else RESAMPLES)
+    values = []
     with np.errstate(all="ignore"):
-        return np.concatenate([statistic(weights) for weights in blocks])
+        for weights in _flips(groups) if method == "double-or-nothing" else _counts(groups):
+            values.append(statistic(weights[:left]))
+            if (left := left - len(weights)) <= 0:
+                break
+    return np.concatenate(values)
 
 
 def weighted_sums(columns: Sequence[Floats], method: Method = "double-or-nothing") -> list[Floats]:
@@ -159,7 +169,7 @@ def padded(draws: Floats, mass: Floats, size: float, loss: float) -> Floats:
     Groups that all agree say little about a rare loss. One extra group leaves the bound at 2/n where the
     exact binomial one is 3.7/n; two put it at about 4.1/n.
     """
-    extra = np.array([[0.0], [1.0], [1.0], [2.0]])
+    extra, mass = np.array([[0.0], [1.0], [1.0], [2.0]]), mass[: len(draws)]
     return divide(draws * mass - extra * loss, mass + extra * size).ravel()
 
 

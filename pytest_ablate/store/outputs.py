@@ -19,7 +19,7 @@ _SCHEMA = pa.schema([TRIALS.field(name) for name in ("case_row", "strategy", "se
 
 
 def read_outputs(run: Run, case_rows: Sequence[int]) -> pa.Table:
-    """`case_row`, `strategy`, `seed`, `output` and `transcript` of every trial of these cases."""
+    """`case_row`, `strategy`, `seed`, `output`, `transcript` and `notes` of every trial of these cases."""
     return pa.concat_tables([to_table({}, _SCHEMA, 0), *output_pieces(run, case_rows)])
 
 

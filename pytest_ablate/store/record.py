@@ -88,6 +88,12 @@ class TrialRecord:
     why_unknown: str | None = _column(pa.string())
     used_attempts: int | None = _column(pa.int32())
     """After an error: the attempts whose replies a resumed run must not be given again."""
+    notes: str | None = _column(pa.large_string(), large=True)
+    """What `trial.note` was given, as a JSON object of texts."""
+    batch: int | None = _column(pa.int32())
+    """Where one call gave the trials of several cases: the row of the first of them."""
+    batch_figures: str | None = _column(pa.string())
+    """The figures that were measured for that call as a whole, a line each."""
     metrics: Mapping[str, float] | None = None
 
     def __init__(self, case_row: int, strategy: str, seed: int, status: Status = "ok", **fields: Any) -> None:
@@ -110,6 +116,11 @@ class TrialRecord:
         """Whichever of `gold`, `pred`, `output` and `error` it has."""
         texts = {"gold": self.gold, "pred": self.pred, "error": self.error, "output": self.output}
         return {name: text for name, text in texts.items() if text is not None}
+
+    @property
+    def noted(self) -> dict[str, str]:
+        notes: dict[str, str] = orjson.loads(self.notes or "{}")
+        return notes
 
     def to_line(self) -> bytes:
         row = self.__dict__

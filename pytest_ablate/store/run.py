@@ -76,6 +76,25 @@ class RefChanges:
 
 
 @dataclass(frozen=True)
+class Label:
+    """What a person scored the two outputs of one row of a sheet."""
+
+    key: str
+    a: float
+    b: float
+    where: str
+    """The file and the row, for messages."""
+
+
+@dataclass(frozen=True)
+class LabelSheet:
+    """A sheet that `ablate label` wrote, filled in."""
+
+    name: str
+    labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
 class StudyState:
     """What happened to a study's plan in this run."""
 
@@ -107,6 +126,8 @@ class StudyState:
     """The gates of the last promotion that the study has since dropped or loosened."""
     promoted: bool = False
     changes: RefChanges | None = None
+    sheets: tuple[LabelSheet, ...] = ()
+    """The labels that correct its verdicts. A sheet of another study's is ignored."""
 
 
 @dataclass(frozen=True)

@@ -177,9 +177,12 @@ def packs(whole: Block, *, workers: int, by_look: bool, drains: bool, isolated: 
         trials = len(whole.cases) * len(strategies) * len(seeds) // len(shares)
         count = max(_PACKS_A_WORKER * workers if workers > 1 else _PACKS_ALONE, trials // _LARGEST_PACK)
         if drains and task.concurrency:
-            count = min(count, max(workers, trials * workers // (_WINDOWS_A_PACK * task.concurrency)))
+            count = min(
+                count,
+                max(workers, trials * workers // (_WINDOWS_A_PACK * task.concurrency * (task.batch or 1))),
+            )
         looks = range(1, LOOKS + 1) if by_look else (None,)
-        count = math.ceil(min(count, len(whole.cases)) / len(looks))
+        count = math.ceil(min(count, math.ceil(len(whole.cases) / (task.batch or 1))) / len(looks))
         every = list(itertools.product(looks, range(count), shares))
         for number, (look, index, (own_strategies, own_seeds, turn)) in enumerate(every, 1):
             label = f"{whole.label}{prefix}pack{number}of{len(every)}"

@@ -155,10 +155,14 @@ def labels(
     return found
 
 
-def case_model(function: Callable[..., Any]) -> Any:
-    """The pydantic model that the `case` argument is annotated with, if any."""
+def case_model(function: Callable[..., Any], *, batched: bool = False) -> Any:
+    """The pydantic model that the `case` argument is annotated with, or `cases` as a list of it, if any."""
     function = inspect.unwrap(function)
-    annotation = function.__annotations__.get("case")
+    annotation = function.__annotations__.get("cases" if batched else "case")
+    if batched and isinstance(annotation, str):
+        annotation = annotation.partition("[")[2].removesuffix("]")
+    elif batched:
+        annotation = next(iter(typing.get_args(annotation)), None)
     if isinstance(annotation, str):
         head, *path = annotation.split(".")
         annotation = functools.reduce(lambda o, n: getattr(o, n, None), path, function.__globals__.get(head))

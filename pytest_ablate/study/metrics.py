@@ -18,12 +18,37 @@ from pytest_ablate.text import did_you_mean
 Direction: TypeAlias = Literal["higher", "lower"]
 Unit: TypeAlias = Literal["share", "dollars", "seconds", "count", "number"]
 Kind: TypeAlias = Literal[
-    "mean", "macro_mean", "balanced_accuracy", "pass", "labelled", "quantile", "ratio", "user"
+    "mean",
+    "macro_mean",
+    "balanced_accuracy",
+    "pass",
+    "labelled",
+    "predicted",
+    "quantile",
+    "ratio",
+    "user",
+    "function",
 ]
 
 SCORE = "score"
-LABELLED = ("precision", "recall", "f1", "macro_f1", "auc", "mutual_information")
-BUILT_IN = ("mean", "macro_mean", "balanced_accuracy", *LABELLED, "pass@K", "preference", "latency")
+LABELLED = ("precision", "recall", "f1", "macro_f1", "auc", "mutual_information", "mcc")
+PREDICTED: dict[str, Direction] = {
+    **dict.fromkeys(("r2", "spearman", "bleu", "chrf"), "higher"),
+    **dict.fromkeys(("rmse", "mae", "log_loss", "brier", "ece"), "lower"),
+}
+"""The metrics of predictions that are numbers, probabilities or texts."""
+_TOKENISERS = ("13a", "intl", "zh", "char", "none")
+"""Those of sacrebleu that download nothing."""
+BUILT_IN = (
+    "mean",
+    "macro_mean",
+    "balanced_accuracy",
+    *LABELLED,
+    *PREDICTED,
+    "pass@K",
+    "preference",
+    "latency",
+)
 _ALIASES = {"accuracy": "mean", SCORE: "mean", "mi": "mutual_information", "roc_auc": "auc"}
 _DENOMINATORS = {"second": "seconds", "sec": "seconds", "call": "calls", "dollar": "cost", "token": "tokens"}
 _LEVEL = r"(?P<level>median|p\d+(?:\.\d+)?)"
@@ -57,7 +82,7 @@ class MetricSpec:
     name: str
     kind: Kind = "mean"
     of: str = SCORE
-    """The score or a logged metric; for `labelled` and `user`, the metric's own name."""
+    """The score or a logged metric; for a metric of predictions or a user's, the metric's own name."""
     direction: Direction | None = None
     """Which way is better. None where nobody said."""
     unit: Unit = "number"
@@ -68,7 +93,7 @@ class MetricSpec:
     parts: tuple[MetricSpec, ...] = ()
     """A ratio's numerator and denominator."""
     argument: str | None = None
-    """The positive label of `f1(spam)`, or the logged metric that `auc(margin)` ranks by."""
+    """The positive label of `f1(spam)`, the logged metric of `auc(margin)`, or BLEU's tokeniser."""
     code: str | None = None
     """The fingerprint of a user's function."""
     _definition: Any = field(default=None, compare=False, repr=False)
@@ -77,6 +102,15 @@ class MetricSpec:
     @property
     def lower_is_better(self) -> bool:
         return self.direction == "lower"
+
+    @property
+    def is_users(self) -> bool:
+        return self.kind in ("user", "function")
+
+    @property
+    def keeps_to_its_scale(self) -> bool:
+        """A correlation's scale starts at 0, where chance is, and its value may be below that."""
+        return not self.is_users and self.of not in ("mcc", "r2", "spearman")
 
     @property
     def inputs(self) -> tuple[MetricSpec, ...]:
@@ -116,7 +150,8 @@ class Vocabulary:
         else:
             spec = self._built_in(name) or self._formula(name) or self._column(name)
         spec = replace(spec, name=name, direction=self._declared(name) or spec.direction)
-        if spec.direction is None and name in self.assumed:
+        is_open = spec.direction is None or (name.casefold() in PREDICTED and not spec.is_users)
+        if is_open and name in self.assumed:
             return replace(spec, direction=self.assumed[name], is_cost=self.assumed[name] == "lower")
         return spec
 
@@ -139,7 +174,7 @@ class Vocabulary:
             return MetricSpec(name, "mean", name, declared or "higher", _GAINS[known])
         with contextlib.suppress(InputError):  # a logged metric may have any name
             if namesake := Vocabulary()._built_in(known):
-                return MetricSpec(name, "mean", name, declared or "higher", namesake.unit)
+                return MetricSpec(name, "mean", name, declared or namesake.direction, namesake.unit)
         return MetricSpec(name, "mean", name, declared, "count" if is_counter(name) else "number")
 
     def _built_in(self, name: str) -> MetricSpec | None:
@@ -155,11 +190,15 @@ class Vocabulary:
                 raise InputError(f"The metric {name!r} needs a whole number of tries, as in 'pass@5'.")
             return self._of_score("pass", int(found[1]))
         argument = None
-        if found := re.fullmatch(r"(precision|recall|f1|auc)\(([^()]+)\)", name):
+        if found := re.fullmatch(r"(precision|recall|f1|auc|log_loss|brier|ece|bleu)\(([^()]+)\)", name):
             name, argument = found[1], found[2].strip()
+        if name == "bleu" and argument not in (None, *_TOKENISERS):
+            raise InputError(f"bleu takes one of the tokenisers {', '.join(_TOKENISERS)}, not {argument!r}.")
+        if name in PREDICTED:
+            return MetricSpec(name, "predicted", name, PREDICTED[name], argument=argument)
         if name not in LABELLED:
             return None
-        unit: Unit = "number" if name in ("auc", "mutual_information") else "share"
+        unit: Unit = "number" if name in ("auc", "mutual_information", "mcc") else "share"
         return MetricSpec(name, "labelled", name, "higher", unit, argument=argument)
 
     def _formula(self, name: str) -> MetricSpec | None:
@@ -200,9 +239,10 @@ def check_metric(name: object) -> None:
     if not isinstance(name, str) or not name.strip():
         raise InputError(
             f"A metric is given by name, such as 'f1' or 'cost', not as {name!r}. "
-            "Register a function with @ablate.metric and pass its name."
+            "For a function of gold and pred, such as scikit-learn's, pass ablate.Metric(function)."
         )
-    Vocabulary().resolve(name)
+    if not hasattr(name, "spec"):  # the name of an `ablate.Metric` is no formula
+        Vocabulary().resolve(name)
 
 
 def require_direction(spec: MetricSpec, known: Collection[str] = ()) -> None:

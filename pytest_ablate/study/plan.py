@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.gates import BestOf, Gate, MustPass, OwnGate
-from pytest_ablate.study.metrics import Direction, MetricSpec, Vocabulary
+from pytest_ablate.study.metrics import PREDICTED, Direction, MetricSpec, Vocabulary
 
 # The plan of a study: what will run and how it is judged, as plain data that a run stores.
 
@@ -139,7 +139,7 @@ class StudyPlan:
     def judged_user_metrics(self) -> dict[str, MetricSpec]:
         """The user metrics that a verdict depends on."""
         parts = (part for name in self.judged_metrics for part in self.vocabulary(()).resolve(name).inputs)
-        return {part.of: self.user_metrics[part.of] for part in parts if part.kind == "user"}
+        return {part.of: self.user_metrics[part.of] for part in parts if part.is_users}
 
     def is_candidate(self, pair: tuple[str, str]) -> bool:
         """Whether gates apply to this pair."""
@@ -198,7 +198,10 @@ def migrate_plan(plan: dict[str, Any]) -> dict[str, Any]:
         **plan,
         "gates": [_migrate_gate(gate, plan["metric"]) for gate in plan["gates"]],
         "assumed": {
-            name: direction_by_name(name) for name in names if not vocabulary.resolve(name).direction
+            name: direction_by_name(name)
+            for name in names
+            if not vocabulary.resolve(name).direction
+            or (name.casefold() in PREDICTED and name not in plan["lower_is_better"])
         },
     }
 

@@ -19,7 +19,7 @@ from pytest_ablate.study.plan import INCUMBENT, NO_BASELINE, Against, StudyPlan,
 from pytest_ablate.study.splits import Split
 from pytest_ablate.study.strategies import Factory
 from pytest_ablate.study.study import Study, Task, names_in
-from pytest_ablate.study.user_metrics import visible_metrics
+from pytest_ablate.study.user_metrics import made_metrics, visible_metrics
 from pytest_ablate.text import did_you_mean
 
 
@@ -105,7 +105,9 @@ class CollectedStudy:
             start += len(planned.cases)
         ignore = [self.study, *self.objects.values()]
         distinct = {planned.task: planned.folder for planned in self.tasks.values()}
-        prints = {task: fingerprint(task.function, task.depends, at, ignore) for task, at in distinct.items()}
+        prints = {
+            task: fingerprint(task.function, _depends(task), at, ignore) for task, at in distinct.items()
+        }
         tasks = tuple(
             TaskPlan(name, p.task.pairwise, prints[p.task], p.is_new) for name, p in self.tasks.items()
         )
@@ -145,6 +147,7 @@ class CollectedStudy:
         vocabulary = plan.vocabulary()
         used = {part.name for name in plan.judged_metrics for part in vocabulary.resolve(name).inputs}
         found = visible_metrics(self.study.namespaces, {*plan.judged_metrics, *used})
+        found |= made_metrics([self.study.metric, *(gate.metric for gate in self.study.gates)])
         plan = self.plan = dataclasses.replace(plan, user_metrics=found)
         check_directions(plan.higher_is_better, plan.lower_is_better)
         check_agreement(plan.gates, plan.metric)
@@ -163,7 +166,7 @@ class CollectedStudy:
         own_id, own_group = (source.id, source.group) if isinstance(source, Split) else (None, None)
         return label_cases(
             self._rows[key],
-            case_model(task.function),
+            case_model(task.function, batched=bool(task.batch)),
             id=task.id or own_id,
             group=task.group or own_group,
             capability=task.capability,
@@ -188,6 +191,12 @@ class CollectedStudy:
                 "overlapping pairs"
             )
         return tuple(others)
+
+
+def _depends(task: Task) -> Sequence[object]:
+    """With the model of a batch's cases. That of a single `case` is in the task's own syntax tree."""
+    model = case_model(task.function, batched=True) if task.batch else None
+    return (*task.depends, model) if model else task.depends
 
 
 def _outline(study: Study, settings: Settings) -> StudyPlan:
@@ -230,7 +239,7 @@ def _outline(study: Study, settings: Settings) -> StudyPlan:
         excluded=study.excluded,
         per_seed=tuple(name for name, strategy in study.strategies.items() if strategy.per_seed),
         seeds=study.seeds,
-        metric=study.metric,
+        metric=str(study.metric),
         method=study.method,
         scale=study.scale and (float(study.scale[0]), float(study.scale[1])),
         higher_is_better=study.higher_is_better,

@@ -49,12 +49,20 @@ class Task:
     pairwise: bool = False
     fallbacks: bool = False
     new: bool = False
+    batch: int | None = None
 
     def __post_init__(self) -> None:
         name = self.function.__name__
         if self.concurrency is not None:
             require_count(self.concurrency, f"{name}: concurrency", least=1)
         require_count(self.retries, f"{name}: retries", least=0)
+        if self.batch is not None:
+            require_count(self.batch, f"{name}: batch", least=1)
+            if self.pairwise or "cases" not in self.wants:
+                raise InputError(
+                    f"{name}: batch= is for a @study.task that has cases, "
+                    "and takes them as the argument `cases`"
+                )
         timeout = self.timeout
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise InputError(f"{name}: timeout must be a positive number of seconds, not {timeout!r}")
@@ -83,8 +91,13 @@ class Task:
         """The arguments that the runner supplies. All others are pytest's to fill."""
         supplied = {"seed", "rng", "trial", *(("baseline", "candidate") if self.pairwise else ("strategy",))}
         if self.cases is not None or self.pairwise:
-            supplied.add("case")
+            supplied.add("cases" if self.batch else "case")
         return tuple(name for name in inspect.signature(self.function).parameters if name in supplied)
+
+    @property
+    def is_always_packed(self) -> bool:
+        """Whether it needs many trials in one pytest item, to run them side by side or in one call."""
+        return (self.concurrency or 1) > 1 or (self.batch or 1) > 1
 
     @functools.cached_property
     def uses_seed(self) -> bool:
@@ -179,6 +192,7 @@ class TaskOptions(TypedDict, total=False):
     depends: Any
     fallbacks: bool
     new: bool
+    batch: int | None
 
 
 class Study:
@@ -195,7 +209,7 @@ class Study:
         seeds: How many seeds each case runs on, or a list of them.
         max_seeds: The most seeds that top-ups may reach. 1 turns them off. The default is 48 under
             `no_regression()`, and otherwise 24.
-        metric: What is compared.
+        metric: What is compared: a metric's name, or an `ablate.Metric`.
         gate: A gate, a list of gates, or None to report without judging.
         pairs: `(baseline, candidate)` pairs to compare, in place of one baseline.
         exclude: Strategies that run and are shown but are not gated, each with the reason.
@@ -252,7 +266,7 @@ class Study:
         if max_seeds is not None:
             require_count(max_seeds, f"study {name!r}: max_seeds", least=1)
         self.max_seeds = max_seeds
-        self.metric = str(metric)
+        self.metric = metric
         self.ablation = strategies.ablation if isinstance(strategies, Arms) else None
         self.gates = () if self.ablation and gate is _DEFAULT_GATE else self._gates(gate)
         self.pairs = tuple(tuple(pair) for pair in pairs)
@@ -372,6 +386,7 @@ class Study:
         depends: Any = (),
         fallbacks: bool = False,
         new: bool = False,
+        batch: int | None = None,
     ) -> Any:
         """Make a test function a task: it runs for each case, strategy and seed, and returns a score.
 
@@ -391,6 +406,8 @@ class Study:
             fallbacks: Score a trial whose application went on after a model call failed for good. Without
                 it, that trial is an error.
             new: Say that the baseline's git ref cannot run it. It is then reported, and not compared.
+            batch: Call the function with up to this many cases at once, as `cases`. It then returns a score
+                or a `Result` for each.
         """
         return self._declare(
             cases,
@@ -404,6 +421,7 @@ class Study:
             depends=depends,
             fallbacks=fallbacks,
             new=new,
+            batch=batch,
         )
 
     @overload

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 if TYPE_CHECKING:
@@ -25,9 +26,9 @@ class Result:
     """A score with its evidence.
 
     Args:
-        score: A bool or a number. None, with `metrics`, measures without scoring.
-        gold: The right label, for metrics such as F1.
-        pred: The predicted label.
+        score: A bool or a number. None, with `metrics` or `pred`, measures without scoring.
+        gold: The right label, number or text, for metrics such as F1, RMSE and BLEU.
+        pred: The predicted one, or a probability.
         output: What the strategy gave, to store and show.
         metrics: Figures to log, by name.
     """
@@ -81,6 +82,7 @@ class Trial:
     extra_seconds = 0.0
     unspent = 0.0
     touched: frozenset[str] = frozenset()
+    notes: Mapping[str, str] = MappingProxyType({})
     returned: Any = None
     role_seeds = 0
     _calls = 0
@@ -108,6 +110,18 @@ class Trial:
                 number = as_number(value, f"the metric {name!r}")
                 with _logging:  # a thread pool may log for the trial
                     self.metrics[name] = number + (self.metrics.get(name, 0.0) if is_counter(name) else 0.0)
+
+    def note(self, /, **notes: object) -> None:
+        """Keep text with this trial, for `ablate show` and the HTML report.
+
+        Args:
+            notes: Texts by name. A second one of a name goes below the first. None notes nothing.
+        """
+        for name, value in notes.items():
+            if value is not None:
+                with _logging:
+                    earlier = f"{self.notes[name]}\n" if name in self.notes else ""
+                    self.notes = {**self.notes, name: f"{earlier}{value}"}
 
     def touch(self, *components: str) -> None:
         """Note that these components took part, so that an ablation can tell dormant from bypassed.

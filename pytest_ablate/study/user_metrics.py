@@ -1,16 +1,19 @@
-"""Metrics that users write with `@ablate.metric`, and which of them a study means by a name."""
+"""Users' own metrics, of `ablate.Metric` or `@ablate.metric`, and which of them a study means by a name."""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.study.metrics import SCORE, MetricSpec, Vocabulary
+from pytest_ablate.study.metrics import SCORE, Direction, MetricSpec, Vocabulary
 
 Function = TypeVar("Function", bound=Callable[[Any], Any])
 Namespace = Mapping[str, Any]
@@ -20,12 +23,80 @@ Namespace = Mapping[str, Any]
 class UserMetric:
     """A function as it was decorated."""
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
     lower_is_better: bool
 
 
 _DEFINED: list[UserMetric] = []
 """Every definition in this process. None replaces another: each study picks its own when it is planned."""
+
+_MADE: list[Metric] = []
+
+
+class Metric(str):
+    """A metric made of any `function(gold, pred)`, such as scikit-learn's. It goes wherever a name does::
+
+        ablate.Study("intents", strategies, metric=ablate.Metric(f1_score, average="macro"))
+
+    Args:
+        function: Takes two arrays and returns a number, or a result of scipy's with a `statistic`.
+        better: "higher" or "lower". It is refused if perfect predictions would then be worse.
+        name: What reports call it. The default is the function's name, with the values of `options`.
+        options: Keywords that each call passes to the function.
+    """
+
+    definition: UserMetric
+
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        better: Direction = "higher",
+        *,
+        name: str | None = None,
+        **options: Any,
+    ) -> Self:
+        if not callable(function):
+            raise InputError(f"ablate.Metric takes a function of gold and pred, not {function!r:.60}.")
+        if better not in ("higher", "lower"):
+            raise InputError(f'better must be "higher" or "lower", not {better!r}.')
+        function = functools.partial(function, **options) if options else function
+        name = (name or _name_of(function)).strip()
+        if name in ("mean", SCORE, ""):
+            raise InputError(f"{name!r} stands for the score. Give your metric another name=.")
+        made = super().__new__(cls, name)
+        made.definition = UserMetric(function, better == "lower")
+        _MADE.append(made)
+        return made
+
+    def __getnewargs_ex__(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """For `copy` and `pickle`."""
+        better = "lower" if self.definition.lower_is_better else "higher"
+        return (self.definition.function, better), {"name": str(self)}
+
+    @functools.cached_property
+    def spec(self) -> MetricSpec:
+        return dataclasses.replace(_spec(self.definition, str(self)), kind="function")
+
+    def clash(self) -> InputError:
+        """The error for another metric of its name."""
+        return InputError(f"two metrics are named {str(self)!r}. Give each ablate.Metric a name= of its own.")
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if not isinstance(function, functools.partial):
+        name: str = getattr(function, "__name__", type(function).__name__)
+        return name if name.isidentifier() else "metric"
+    values = [f"{v}" if isinstance(v, str | int | float) else key for key, v in function.keywords.items()]
+    return re.sub(r"[^\w.]", "_", "_".join([_name_of(function.func), *values]))
+
+
+def made_metrics(names: Iterable[object]) -> dict[str, MetricSpec]:
+    """Those of these metrics that are an `ablate.Metric`."""
+    found: dict[str, MetricSpec] = {}
+    for name in names:
+        if isinstance(name, Metric) and found.setdefault(str(name), name.spec) != name.spec:
+            raise name.clash()
+    return found
 
 
 @overload
@@ -90,6 +161,7 @@ def visible_metrics(
 def with_definitions(stored: Mapping[str, MetricSpec]) -> dict[str, MetricSpec]:
     """Stored user metrics, each with its function if this process has one of the same fingerprint."""
     known = [_spec(definition) for definition in _DEFINED if definition.function.__name__ in stored]
+    known += [made.spec for made in _MADE if made in stored]
     return {name: next((k for k in known if k == spec), spec) for name, spec in stored.items()}
 
 
@@ -124,10 +196,10 @@ def _place(function: Any) -> str:
     return f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else repr(function)
 
 
-def _spec(definition: UserMetric) -> MetricSpec:
+def _spec(definition: UserMetric, name: str | None = None) -> MetricSpec:
     from pytest_ablate.study.fingerprint import strategy_fingerprint
 
-    name = definition.function.__name__
+    name = name or definition.function.__name__
     return MetricSpec(
         name,
         "user",

@@ -104,7 +104,7 @@ class Columns:
     def of_records(cls, name: str, records: Records) -> Columns:
         rows = records.rows
         names = dict.fromkeys(chain.from_iterable(rows))
-        table = pa.table({storable(str(key)): _array([row.get(key) for row in rows]) for key in names})
+        table = pa.table({storable(str(key)): column_of([row.get(key) for row in rows]) for key in names})
         return cls(name, table, records.where, records.decimal_comma)
 
     @classmethod
@@ -116,7 +116,7 @@ class Columns:
 
         table, objects = split_frame(frame, name)
         for column, cells in objects.items():
-            table = table.set_column(table.column_names.index(column), column, _array(cells))
+            table = table.set_column(table.column_names.index(column), column, column_of(cells))
         return cls(name, table, where)
 
     @classmethod
@@ -243,7 +243,8 @@ def _without_nan(numbers: pa.Array) -> pa.Array:
     return _nulled(numbers, pc.is_nan(numbers))
 
 
-def _array(values: list[Any]) -> pa.Array:
+def column_of(values: list[Any]) -> pa.Array:
+    """Python values as a column: of their own type if they have one, and otherwise of text."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} or kinds in ({str}, {bool}):
         with suppress(pa.ArrowException, OverflowError, UnicodeError):

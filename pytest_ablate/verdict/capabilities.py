@@ -238,7 +238,7 @@ class _Pair:
         known = ~np.isnan(row_means(before) + row_means(after))
         if not known.any():
             return Suite(0.0, math.inf, 0, False, guard.CLEARANCE, span)
-        group = self.trial_index.group[self.estimate.cases][known]
+        group = self.measure.group[self.estimate.cases][known]
         # A recomputed metric's noise is that of its bundles of cells.
         cell = self.layout.cell[known] if self.measure.build else group
         layout = guard.Layout(np.zeros_like(cell), cell, self.measure.weights(self.estimate.cases)[known])
@@ -282,8 +282,8 @@ class _Pair:
         """For each capability, the metric's worst value, and the way from there to its best."""
         low, high = self.measure.scale or (0.0, 1.0)
         worst, span = (high, low - high) if self.measure.lower_is_better else (low, high - low)
-        # A ratio has no best value, so its rules are shares of the baseline's own.
-        relative = (self.measure.spec.kind == "ratio") & ~self.by_case & (np.abs(baseline) > 0)
+        # A ratio or an error has no scale, so its rules are shares of the baseline's own.
+        relative = self.measure.is_relative & ~self.by_case & (np.abs(baseline) > 0)
         spans = np.where(relative, self.measure.sign * np.abs(baseline), span)
         return np.where(relative, baseline - spans, worst), spans
 

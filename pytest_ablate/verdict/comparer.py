@@ -12,6 +12,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.stats.power import PowerEstimate
 from pytest_ablate.stats.resample import ALPHA, Bools
 from pytest_ablate.stats.sequential import look_alpha
+from pytest_ablate.store.run import LabelSheet
 from pytest_ablate.study.gates import Gate, GuardingGate, OwnGate
 from pytest_ablate.study.plan import INCUMBENT, LOOKS, NO_BASELINE
 from pytest_ablate.text import count, some
@@ -19,8 +20,10 @@ from pytest_ablate.verdict import details
 from pytest_ablate.verdict.capabilities import Guard, guard_capabilities
 from pytest_ablate.verdict.comparison import Companion, Comparison, Slice
 from pytest_ablate.verdict.completeness import Completeness
+from pytest_ablate.verdict.corrected import Corrected, can_be_corrected, corrected, leniency, reads_the_judge
 from pytest_ablate.verdict.estimate import Contrast, Estimate, adjusted, estimate
 from pytest_ablate.verdict.evidence import Evidence
+from pytest_ablate.verdict.label_sample import sheet_for
 from pytest_ablate.verdict.measure import Measure
 from pytest_ablate.verdict.metrics import Catalogue
 from pytest_ablate.verdict.power import estimate_power
@@ -82,17 +85,42 @@ class Comparer:
 
     def estimate(self, pair: Pair, metric: str) -> tuple[Estimate, float]:
         """With its adjusted p-value."""
+        measure = self.catalogue[metric]
         if metric not in self._estimates:
             pairs = self.plan.pairs
-            found = dict(
-                zip(pairs, estimate(self.catalogue[metric], [*map(self.contrast, pairs)]), strict=True)
-            )
+            found = dict(zip(pairs, estimate(measure, [*map(self.contrast, pairs)]), strict=True))
             p_values, self._levels[metric] = adjusted([found[each] for each in self.candidates], self.alpha)
             family = dict(zip(self.candidates, p_values, strict=True))
+            for each, sheet in self.sheets.items() if can_be_corrected(measure.spec) else ():
+                found[each] = corrected(found[each], sheet, self.score(each))
+                family[each] = min(1.0, found[each].p() * max(1, len(self.candidates)))
             self._estimates[metric] = {
                 each: (found[each], family.get(each) or found[each].p()) for each in pairs
             }
         return self._estimates[metric][pair]
+
+    def score(self, pair: Pair) -> Estimate:
+        """The mean score, uncorrected."""
+        return estimate(self.catalogue["mean"], [self.contrast(pair)])[0]
+
+    @functools.cached_property
+    def sheets(self) -> dict[Pair, LabelSheet]:
+        """People's labels, for the pairs that have some."""
+        given = self.completeness.trial_index.state.sheets
+        return {pair: sheet for pair in self.plan.pairs if (sheet := sheet_for(given, self.plan, pair))}
+
+    def require_use_of_labels(self) -> None:
+        """Refuse labels that would leave the judge's word uncorrected in a verdict."""
+        if not self.sheets:
+            return
+        if self.plan.races:
+            raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
+        specs = [*filter(reads_the_judge, map(self.catalogue.spec, self.plan.judged_metrics))]
+        if not specs or not all(map(can_be_corrected, specs)):
+            name = next((spec.name for spec in specs if not can_be_corrected(spec)), self.plan.metric)
+            raise InputError(f"labels correct the mean score, and this study is judged on {name}.")
+        for pair in self.sheets:
+            self.estimate(pair, specs[0].name)
 
     def evidence(self, pair: Pair, gate: Gate) -> Evidence:
         metric = self.plan.metric_of(gate)
@@ -112,7 +140,21 @@ class Comparer:
             rivals=len(self.candidates),
             whole_seeds=min((min(own.values()) for own in self.seeds_run(pair).values()), default=0),
             over_seeds=functools.partial(self._over_seeds, found),
+            objection=self._objection(found, gate),
         )
+
+    def _objection(self, found: Estimate, gate: Gate) -> str | None:
+        """Why the judge's scores cannot pass this gate."""
+        if found.labels or found.measure.spec.is_cost:
+            return None
+        name = found.contrast[-1][0].name
+        remedy = "Have a random sample labelled with `ablate label`, which corrects the verdict"
+        if self.sheets and reads_the_judge(found.measure.spec):
+            return f"other candidates have labels, and {name} has only the judge's word. {remedy}"
+        if not isinstance(gate, OwnGate) and (lead := leniency(found)):
+            more = f"{lead * 100:.1f}pp more than the baseline"
+            return f"the judge favours {name}, which its labels show it to overrate by {more}. {remedy}"
+        return None
 
     def seeds_run(self, pair: Pair) -> dict[str, dict[str, int]]:
         """For each capability, how many seeds each strategy of the pair has been given there, if any."""
@@ -195,6 +237,7 @@ class Comparer:
             seed_spread=details.spread(found.seed_gains()[-1][whole[1]]),
             widened=found.shift is not None,
             aside=_aside(found),
+            labels=found.check(self.alpha) if isinstance(found, Corrected) else None,
         )
         if brief:
             is_gated = any(self.plan.metric_of(each) == metric for each in gates)
@@ -221,13 +264,17 @@ class Comparer:
 
     def _guard(self, pair: Pair, metric: str, gate: GuardingGate | None) -> Guard:
         if (pair, metric, gate) not in self._guards:
-            self._guards[pair, metric, gate] = guard_capabilities(self.estimate(pair, metric)[0], gate)
+            found = self.estimate(pair, metric)[0]
+            guard = guard_capabilities(found.judged if isinstance(found, Corrected) else found, gate)
+            # A lone capability is the overall score, on which the labels have the last word.
+            is_overruled = found.labels and len(guard.capabilities) == 1
+            self._guards[pair, metric, gate] = replace(guard, capabilities=()) if is_overruled else guard
         return self._guards[pair, metric, gate]
 
     def _require_scale(self, measure: Measure, gate: Gate) -> None:
         if measure.scale is None and not measure.spec.is_cost and measure.spec.unit != "count":
             values, (low, high) = self.catalogue.in_use(measure.values), self.plan.scale or (0, 1)
-            if measure.spec.kind == "user":
+            if measure.spec.is_users:
                 values = np.array([measure.value(arm) for arm in self.completeness.arms.values()])
             raise InputError(
                 f"{gate} needs {'scores' if measure.name == 'mean' else 'values of ' + measure.name} between "

@@ -111,6 +111,34 @@ class Companion(Record):
     candidate_value: float
 
 
+@dataclass(frozen=True)
+class LabelCheck(Record):
+    """How the judge did against people's labels, and what its own scores would have said.
+
+    Attributes:
+        cases: How many were labelled.
+        baseline_agreement: The share of the baseline's outputs on which judge and label agree. For graded
+            scores, it is 1 less their mean distance as a share of the scale.
+        candidate_agreement: The same for the candidate.
+        correlation: Between the judge's differences and the labels'. The higher, the fewer labels it takes.
+        baseline_value: By the judge alone, as are the rest.
+        candidate_value: The candidate's score.
+        delta: Candidate minus baseline.
+        low: The lower end of its interval.
+        high: Its upper end.
+    """
+
+    cases: int
+    baseline_agreement: float
+    candidate_agreement: float
+    correlation: float
+    baseline_value: float
+    candidate_value: float
+    delta: float
+    low: float
+    high: float
+
+
 class Source(Protocol):
     """Where a comparison fetches what is computed only on request."""
 
@@ -166,6 +194,7 @@ class Comparison:
         worst: The cases that lost most, those of breached capabilities first.
         failing: The cases that did most to keep a gate from passing, with their values on that gate's metric.
         confusion: Counts of gold labels against predictions, where the trials have both.
+        labels: Where people's labels corrected the values, the delta and its interval: the judge's own.
         diverged: On how many cases the two made different requests to a model. None where none was seen.
         divergences: Those cases.
         source: Computes `by`, `per_case` and other metrics on demand.
@@ -210,13 +239,15 @@ class Comparison:
     worst: tuple[WorstCase, ...] = ()
     failing: tuple[WorstCase, ...] = ()
     confusion: Confusion | None = None
+    labels: LabelCheck | None = None
     diverged: int | None = None
     divergences: tuple[Divergence, ...] = field(default=(), compare=False)
     source: Source | None = field(default=None, compare=False)
 
     def __getitem__(self, metric: str) -> Comparison:
         """The same comparison on another metric. It has no verdict, unless the study is incomplete."""
-        return self if metric == self.metric else self._source().other(metric)
+        is_own = metric == self.metric and type(metric) is str  # an `ablate.Metric` may be a namesake
+        return self if is_own else self._source().other(metric)
 
     def per_case(self) -> pa.Table:
         """`case_row`, `baseline`, `candidate` and `delta` for each paired case, averaged over planned seeds.

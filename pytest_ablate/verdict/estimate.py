@@ -49,6 +49,8 @@ class Estimate:
     ratios: tuple[Floats, ...] = ()
     by_seed: tuple[Floats, ...] = ()
     shift: resample.SeedEffect | None = None
+    labels: int = 0
+    """How many cases' labels corrected it."""
 
     @property
     def paired(self) -> bool:
@@ -178,13 +180,13 @@ def estimate(measure: Measure, contrasts: Sequence[Contrast], within: Bools | No
     shared = shared if within is None else [cases & within for cases in shared]
     trial_index = measure.trial_index
     occupied = (
-        np.bincount(trial_index.group, np.logical_or.reduce(shared)) > 0 if shared else np.zeros(1, np.bool_)
+        np.bincount(measure.group, np.logical_or.reduce(shared)) > 0 if shared else np.zeros(1, np.bool_)
     )
     bundle = resample.bundles(int(occupied.sum()), MOST_GROUPS_RECOMPUTED if measure.build else MOST_GROUPS)
     if not len(bundle):
         nowhere = np.zeros(len(trial_index), np.intp)
         return [_observed(measure, *each, nowhere, 1) for each in zip(contrasts, shared, strict=True)]
-    group, groups = bundle[np.cumsum(occupied) - 1][trial_index.group], int(bundle.max()) + 1
+    group, groups = bundle[np.cumsum(occupied) - 1][measure.group], int(bundle.max()) + 1
     found = [_observed(measure, *each, group, groups) for each in zip(contrasts, shared, strict=True)]
     drawn = _recomputed(found, group, groups) if measure.build else _means(found, group, groups)
     return [_with_seeds(each) if each.groups else bare for each, bare in zip(drawn, found, strict=True)]
@@ -212,7 +214,7 @@ def adjusted(family: Sequence[Estimate], alpha: float) -> tuple[list[float], flo
 def _observed(measure: Measure, contrast: Contrast, cases: Bools, group: Ints, groups: int) -> Estimate:
     gains = measure.sign * np.sum([k * measure.by_case(arm)[cases] for arm, k in contrast], axis=0)
     gains[np.abs(gains) <= EPSILON] = 0.0
-    weights, own = measure.weights(cases), measure.trial_index.group[cases]
+    weights, own = measure.weights(cases), measure.group[cases]
     values = tuple(measure.value(arm, cases) for arm, _ in contrast)
     gain = measure.sign * sum(k * value for (_, k), value in zip(contrast, values, strict=True))
     whole = np.bincount(own, weights).astype(np.float64)
@@ -265,7 +267,7 @@ def _recomputed(found: list[Estimate], group: Ints, groups: int) -> list[Estimat
             samples = measure.samples(arm.planned, np.flatnonzero(each.cases), group[each.cases], groups)
             statistic = measure.averaged(list(samples.values()))
             pseudo = resample.pseudo_sums(statistic, each.sizes) if measure.smooth else each.sizes * np.nan
-            known[key] = resample.resample(statistic, groups, method), pseudo
+            known[key] = resample.resample(statistic, groups, method, fewer=measure.is_slow), pseudo
         return known[key]
 
     def drawn(each: Estimate) -> Estimate:

@@ -55,6 +55,8 @@ class Evidence:
     """On how many seeds the two strategies have run every case."""
     over_seeds: Callable[[int], Estimate]
     """The estimate on that many of those, where `estimate` keeps to the planned ones."""
+    objection: str | None = None
+    """Why the scores cannot pass a gate, whatever they are."""
 
     @property
     def plan(self) -> StudyPlan:
@@ -66,7 +68,9 @@ class Evidence:
 
     @property
     def unit(self) -> Unit:
-        return unit_of(self.plan, self.estimate.measure.spec, *self.estimate.values)
+        return unit_of(
+            self.plan, self.estimate.measure.spec, *(() if self.estimate.labels else self.estimate.values)
+        )
 
     @property
     def subject(self) -> str:

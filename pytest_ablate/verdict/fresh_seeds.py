@@ -35,7 +35,7 @@ def seeds_to_store(run: Run, plan: StudyPlan, candidate: str) -> dict[str, int]:
         n for n in trial_index.logged if n in named or (reads_anything and not vocabulary.resolve(n).is_cost)
     ]
     tables = [trial_index.column(name)[index] for name in (SCORE, *(METRIC + name for name in logged))]
-    if reads_anything or any(part.kind == "labelled" for part in inputs):
+    if reads_anything or any(part.kind in ("labelled", "predicted", "function") for part in inputs):
         tables.append(np.where(index == NONE, np.nan, trial_index.codes("pred")[index]))
     ran = (index != NONE).any(axis=1)
     sizes = dict(

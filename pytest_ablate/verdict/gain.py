@@ -90,7 +90,7 @@ def _against_rare_losses(evidence: Evidence) -> Gain:
 def _scale_of(estimate: Estimate) -> tuple[float, float]:
     """The size of the metric's scale, and the share of it that the baseline has to lose."""
     measure, (before, after) = estimate.measure, estimate.values
-    if measure.scale is None or measure.spec.kind == "ratio":
+    if measure.scale is None or measure.is_relative:
         return abs(before) or abs(after), 1.0
     low, high = measure.scale
     room = high - before if measure.lower_is_better else before - low
@@ -148,7 +148,7 @@ def _case_noise(estimate: Estimate) -> float:
     if not estimate.measure.is_plain_mean:
         return 0.0
     weights = estimate.measure.weights(estimate.cases)
-    group, shares = estimate.measure.trial_index.group[estimate.cases], weights / weights.sum()
+    group, shares = estimate.measure.group[estimate.cases], weights / weights.sum()
     noise = 0.0
     for table in estimate.seed_tables():
         centred = (table - shares @ table) * shares[:, None]

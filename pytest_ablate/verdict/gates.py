@@ -35,6 +35,13 @@ _CONFIRMED = 3.0
 
 
 def apply(evidence: Evidence) -> GateOutcome:
+    outcome = _apply(evidence)
+    if evidence.objection and outcome.verdict != "fail":
+        return GateOutcome("inconclusive", (evidence.objection,), cases=outcome.cases)
+    return outcome
+
+
+def _apply(evidence: Evidence) -> GateOutcome:
     gate = evidence.gate
     if isinstance(gate, AtMost | AtLeast):
         return own_gates.bound(evidence, gate)
@@ -119,6 +126,7 @@ def _no_regression(evidence: Evidence, gate: NoRegression) -> GateOutcome:
     assert suite
     failures = _confirmed(evidence, gate)
     is_beyond_noise = guard.exact or (suite.is_repeated and suite.gain <= -_CONFIRMED * suite.error)
+    is_beyond_noise = is_beyond_noise and not evidence.estimate.labels
     if evidence.estimate.upper(LOSS_ALPHA) < 0:
         failures.append(_loss(evidence))
     elif not failures and suite.gain < -gate.max_drop - EPSILON and is_beyond_noise:
@@ -129,7 +137,12 @@ def _no_regression(evidence: Evidence, gate: NoRegression) -> GateOutcome:
     if failures:
         return GateOutcome("fail", (*failures, *_unconfirmed(evidence, gate)))
     doubt = _doubt(evidence, gate, _likely_dropped(evidence))
-    if guard.exact or suite.gain - suite.clearance * suite.error > -gate.max_drop:
+    estimate, allowed = evidence.estimate, gate.max_drop * suite.span
+    if estimate.labels and (lowest := estimate.lower(evidence.alpha)) <= -allowed:
+        why = f"{_cannot_rule_out(evidence, lowest)}, and max_drop allows {evidence.size(allowed)}"
+        advice = what_would_settle(estimate, estimate.gain + allowed, evidence.unit, evidence.alpha)
+        return GateOutcome("inconclusive", (why, advice, *_unconfirmed(evidence, gate)), (doubt,))
+    if estimate.labels or guard.exact or suite.gain - suite.clearance * suite.error > -gate.max_drop:
         reasons = (_cannot_rule_out(evidence, _lowest(evidence)), *_unconfirmed(evidence, gate))
         return GateOutcome("pass", reasons, (doubt,))
     reasons = (*_suite_not_cleared(evidence, gate), *_unconfirmed(evidence, gate))
@@ -226,7 +239,7 @@ def _breach(evidence: Evidence, gate: GuardingGate, capability: Capability) -> s
     origin = "the baseline"
     if capability.best is not None:
         before, origin = f"its best promoted score of {before} (receipt {capability.best_receipt})", "that"
-    is_ratio = measure.spec.kind == "ratio" and not capability.by_case
+    is_ratio = measure.is_relative and not capability.by_case
     if is_ratio and measure.lower_is_better:
         relative = f"over {(1 + gate.tolerance) * 100:g}% of {origin}"
     elif not is_ratio and (measure.lower_is_better or (measure.scale and measure.scale[0])):

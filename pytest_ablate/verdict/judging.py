@@ -128,6 +128,7 @@ def _require_answers(comparer: Comparer) -> None:
     for name in plan.compared_metrics:
         if comparer.catalogue.spec(name).direction is None:
             require_direction(comparer.catalogue[name].spec)  # a name that nothing logged is refused as that
+    comparer.require_use_of_labels()
     for field in plan.slices if plan.pairs else ():
         comparer.slices(plan.pairs[0], plan.metric, field)
 
@@ -206,7 +207,7 @@ def _notes(comparer: Comparer, comparisons: Sequence[Comparison], counts: Counts
         why = "a strategy is built for each seed" if plan.per_seed else "seeds shift whole runs"
         yield f"{why}, so the interval of {some(widened)} is widened by the spread between seeds"
     for name, direction in plan.assumed.items():
-        if comparer.catalogue.spec(name).kind != "user" and name in plan.compared_metrics:
+        if not comparer.catalogue.spec(name).is_users and name in plan.compared_metrics:
             yield f"this run is of format 1, which took {name} to be better {direction}, from its name"
     for name in sorted(plan.judged_metrics):
         found = [c if name == plan.metric else c.metrics[name] for c in comparisons]

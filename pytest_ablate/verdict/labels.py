@@ -18,6 +18,7 @@ from pytest_ablate.text import YES_OR_NO
 from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.trial_index import NONE
 
+HOW_TO_LABEL = "Return ablate.Result(score, gold=…, pred=…), or give the table the columns gold and pred."
 _TRUTHS = {
     **YES_OR_NO,
     **dict.fromkeys(["1", "1.0", "positive"], True),
@@ -46,7 +47,7 @@ class Labels:
 
     def numbers(self) -> Floats:
         """The predictions, where they are numbers."""
-        return np.array([*map(_number, self.names), np.nan])[self.pred]
+        return np.array([*map(as_number, self.names), np.nan])[self.pred]
 
     @cached_property
     def as_given(self) -> NDArray[Any]:
@@ -55,7 +56,9 @@ class Labels:
         if self.are_lists:
             values = [_members(name) for name in self.names]
         elif self.are_numbers:
-            values = [name if name and math.isnan(_number(name)) else _number(name) for name in self.names]
+            values = [
+                name if name and math.isnan(as_number(name)) else as_number(name) for name in self.names
+            ]
         return np.array(values, np.float64 if all(type(value) is float for value in values) else object)
 
 
@@ -103,11 +106,11 @@ def read_labels(completeness: Completeness) -> Labels:
 
 def _type_of(golds: list[str]) -> str:
     """What these labels are written as in JSON, in which `007` is no number."""
-    kinds = {type(_parsed(name)) for name in golds}
+    kinds = {type(parsed(name)) for name in golds}
     return "list" if list in kinds else "number" if kinds and kinds <= {int, float, bool} else "text"
 
 
-def _parsed(name: str) -> Any:
+def parsed(name: str) -> Any:
     try:
         return orjson.loads(name.lower() if name in ("True", "False") else name)
     except orjson.JSONDecodeError:
@@ -115,7 +118,7 @@ def _parsed(name: str) -> Any:
 
 
 def _members(name: str) -> frozenset[Any]:
-    value = _parsed(name) if name else []
+    value = parsed(name) if name else []
     members = value if isinstance(value, list) else [value]
     return frozenset(orjson.dumps(m).decode() if isinstance(m, list | dict) else m for m in members)
 
@@ -128,7 +131,7 @@ def _column(column: pa.ChunkedArray, used: Bools) -> tuple[Ints, list[str | None
     return codes, [name if own else None for name, own in zip(values.to_pylist(), occurs, strict=True)]
 
 
-def _number(text: str) -> float:
+def as_number(text: str) -> float:
     try:
         return float(_TRUTHS.get(text.casefold(), text))
     except ValueError:

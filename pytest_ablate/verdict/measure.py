@@ -50,12 +50,23 @@ class Measure:
     aside: tuple[str, Callable[[Sample], float]] | None = None
     is_informative: Callable[[Ints], bool] = lambda cases: True
     """Whether the metric says anything of these cases alone. AUC says nothing of cases of one class."""
+    is_relative: bool = False
+    """Whether rules 2 and 3 are shares of the baseline's own value, as for a ratio or an error."""
+    is_slow: bool = False
+    """Whether it gets fewer resamples."""
+    batches: Ints | None = None
+    """For each case, its batch, where the metric was measured once for a whole batch."""
     _by_case: dict[Arm, Floats] = field(default_factory=dict, init=False)
     _points: dict[tuple[Arm, bytes], float] = field(default_factory=dict, init=False)
 
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def group(self) -> Ints:
+        """For each case, the group with which it is resampled."""
+        return self.trial_index.group if self.batches is None else self.batches
 
     @property
     def lower_is_better(self) -> bool:

@@ -11,20 +11,25 @@ import numpy as np
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats import metrics
 from pytest_ablate.stats.guard import repeats
+from pytest_ablate.stats.predictions import matthews
 from pytest_ablate.stats.resample import EPSILON, Floats, Ints, Statistic
 from pytest_ablate.store.record import METRIC
 from pytest_ablate.study.metrics import BUILT_IN, SCORE, MetricSpec
+from pytest_ablate.study.user_metrics import Metric
 from pytest_ablate.tables.records import match_field
 from pytest_ablate.text import did_you_mean, some
+from pytest_ablate.verdict.batches import batch_groups
 from pytest_ablate.verdict.completeness import Completeness
-from pytest_ablate.verdict.labels import Labels, read_labels
+from pytest_ablate.verdict.function_metrics import function_measure
+from pytest_ablate.verdict.labels import HOW_TO_LABEL, Labels, read_labels
 from pytest_ablate.verdict.measure import Measure, Sample, Scale
+from pytest_ablate.verdict.predicted import predicted_measure
+from pytest_ablate.verdict.predictions import Predictions
 from pytest_ablate.verdict.trial_index import NONE, TIE, Arm, Status
 from pytest_ablate.verdict.user_metrics import user_measure
 
 MOST_LABEL_PAIRS = 10_000
 _TIMES = {"latency": 1.0, "seconds": 1.0, "latency_s": 1.0, "latency_ms": 0.001}
-_HOW_TO_LABEL = "Return ablate.Result(score, gold=…, pred=…), or give the table the columns gold and pred."
 
 
 class Catalogue:
@@ -37,16 +42,24 @@ class Catalogue:
         self._measures: dict[str, Measure] = {}
 
     def __getitem__(self, name: str) -> Measure:
+        spec, plan = self.spec(name), self.trial_index.plan
         if name not in self._measures:
-            spec, plan = self.spec(name), self.trial_index.plan
             zeroed = any(gate.missing == "zero" and plan.metric_of(gate) == name for gate in plan.gates)
             measure = replace(self._build(spec, self._zero_filled if zeroed else self.column), spec=spec)
-            self._measures[name] = replace(measure, scale=measure.scale or self._scale(spec, measure))
+            columns = [self._stored_name(part.of) for part in spec.inputs]
+            self._measures[name] = replace(
+                measure,
+                scale=measure.scale or self._scale(spec, measure),
+                batches=batch_groups(self.trial_index, self.completeness.arms.values(), columns),
+            )
         return self._measures[name]
 
     def spec(self, name: str) -> MetricSpec:
         """As the run stored it, if it has been judged before."""
-        if name not in self.specs:
+        if isinstance(name, Metric):
+            if self.specs.setdefault(str(name), name.spec).code != name.spec.code:
+                raise name.clash()
+        elif name not in self.specs:
             trial_index = self.trial_index
             self.specs[name] = trial_index.state.metrics.get(name) or trial_index.plan.vocabulary(
                 trial_index.logged
@@ -121,6 +134,13 @@ class Catalogue:
             raise InputError(lack)
         return values
 
+    def _stored_name(self, name: str) -> str:
+        """The logged metric that a name stands for, or "seconds" for the measured time."""
+        logged = self.trial_index.logged
+        if name in ("latency", "seconds") and name not in logged:
+            return next((known for known in _TIMES if known in logged), "seconds")
+        return name
+
     def _zero_filled(self, name: str) -> Floats:
         """The column with 0 for each trial that lacks it, in the tasks where any trial has it."""
         trial_index, values = self.trial_index, self.column(name).copy()
@@ -132,7 +152,7 @@ class Catalogue:
     def _scale(self, spec: MetricSpec, measure: Measure) -> Scale | None:
         """The study's scale is for its score and its own metric. Others are shares if they can be."""
         top, declared = spec.inputs[0], self.trial_index.plan.scale
-        if top.kind == "user":
+        if top.is_users:
             # R² has no lowest value, so one strategy within the scale is enough to vouch for it.
             low, high = declared or (0.0, 1.0)
             values = map(measure.value, self.completeness.arms.values())
@@ -169,12 +189,25 @@ class Catalogue:
                 return self._quantile(column(metric.of), metric.level)
             case "ratio":
                 return self._ratio(*(self._build(part, column) for part in metric.parts))
-            case "user":
+            case "predicted":
+                return predicted_measure(metric, self._predictions(metric), column)
+            case "user" | "function":
                 # A stored spec has lost its function, which the plan has if this process does.
-                spec = trial_index.plan.user_metrics.get(metric.of, metric)
+                spec = metric if metric.definition else trial_index.plan.user_metrics.get(metric.of, metric)
+                if spec.definition is None:
+                    made = "@ablate.metric" if spec.kind == "user" else "ablate.Metric"
+                    raise InputError(
+                        f"the metric {spec.of} is an {made}, whose code this process has not imported. "
+                        "Use pytest --ablate, or ablate.compare() after importing it."
+                    )
+                if spec.kind == "function":
+                    return function_measure(spec, self._predictions(spec))
                 return user_measure(
                     spec, trial_index, self.completeness.arms.values(), column, lambda: self.labels
                 )
+
+    def _predictions(self, metric: MetricSpec) -> Predictions:
+        return Predictions(metric.of, self.labels, self.trial_index, [*self.completeness.arms.values()])
 
     def _has_classes(self, cases: Ints, positive: int | None = None) -> bool:
         """Whether these cases have two gold classes or more, and the positive one among them."""
@@ -216,6 +249,8 @@ class Catalogue:
             smooth=top.smooth and bottom.smooth,
             aside=None if bottom.build else ("on the median", on_medians),
             is_informative=top.is_informative,
+            is_relative=True,
+            is_slow=top.is_slow or bottom.is_slow,
         )
 
     def _as_trials(self, measure: Measure) -> Measure:
@@ -232,13 +267,13 @@ class Catalogue:
         labels = self.labels
         hits = np.where(labels.known, labels.gold == labels.pred, np.nan)
         if not len(self.in_use(hits)):
-            raise InputError(f"{name} needs a gold label and a prediction. {_HOW_TO_LABEL}")
+            raise InputError(f"{name} needs a gold label and a prediction. {HOW_TO_LABEL}")
         return hits
 
     def _balanced_accuracy(self) -> Measure:
         labels, trial_index = self.labels, self.trial_index
         if (labels.case_gold == NONE).all():
-            raise InputError(f"balanced_accuracy needs a gold label. {_HOW_TO_LABEL}")
+            raise InputError(f"balanced_accuracy needs a gold label. {HOW_TO_LABEL}")
         if (
             unsteady := (labels.gold[:-2] != NONE) & (labels.gold[:-2] != labels.case_gold[trial_index.case])
         ).any():
@@ -270,6 +305,14 @@ class Catalogue:
                 ),
                 is_informative=self._has_classes,
             )
+        if metric.of == "mcc":
+            return Measure(
+                self.trial_index,
+                hits,
+                scale=(0, 1),
+                build=lambda s: matthews(s.rows, gold[s.trials], pred[s.trials]),
+                is_informative=self._has_classes,
+            )
         positive = None if metric.of == "macro_f1" else labels.positive
         if metric.argument is not None:
             if metric.argument not in labels.names:
@@ -292,9 +335,7 @@ class Catalogue:
         labels = self.labels
         positive = labels.gold == labels.positive
         if labels.positive is None or not positive.any() or not (labels.gold[~positive] != NONE).any():
-            raise InputError(
-                f"auc needs gold labels of True and False, or 1 and 0, and both. {_HOW_TO_LABEL}"
-            )
+            raise InputError(f"auc needs gold labels of True and False, or 1 and 0, and both. {HOW_TO_LABEL}")
         ranks = column(by) if by else self._ranks()
         # A trial that failed, or predicted nothing, is ranked as badly as can be.
         failed = (self.trial_index.status == Status.zeroed.value) | (

@@ -16,7 +16,7 @@ from pytest_ablate.verdict.evidence import Evidence, GateOutcome
 
 def bound(evidence: Evidence, gate: AtMost | AtLeast) -> GateOutcome:
     measure, candidate = evidence.estimate.measure, evidence.estimate.contrast[-1][0]
-    value = measure.value(candidate)
+    value = evidence.estimate.values[-1] if evidence.estimate.labels else measure.value(candidate)
     if math.isnan(value):
         raise InputError(f"{gate} cannot be judged: {candidate.name} has no value of {evidence.subject}")
     sign = 1 if isinstance(gate, AtMost) else -1

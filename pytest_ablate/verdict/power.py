@@ -29,7 +29,7 @@ def seed_noise(estimate: Estimate) -> float | None:
     if not estimate.groups:
         return None
     group, weights = (
-        estimate.measure.trial_index.group[estimate.cases],
+        estimate.measure.group[estimate.cases],
         estimate.measure.weights(estimate.cases),
     )
     arms = [
@@ -48,6 +48,8 @@ def what_would_settle(estimate: Estimate, gap: float, unit: Unit, alpha: float) 
     pilot = estimate_power(estimate, alpha)
     if estimate.groups < FEWEST_GROUPS:
         return f"it has {count(estimate.groups, 'group')}: add cases in new groups, as more seeds cannot help"
+    if estimate.labels:
+        return _more_labels(estimate, gap, alpha)
     if not math.isfinite(pilot.error):
         return "add more cases, in new groups and of the kind on which the strategies differ"
     reach = f"this suite detects a gain of {unit.size(pilot.detectable())} or more, 4 times in 5"
@@ -56,6 +58,16 @@ def what_would_settle(estimate: Estimate, gap: float, unit: Unit, alpha: float) 
     if gap <= 0:
         return f"{reach}; more evidence is unlikely to turn this into a pass"
     return f"{reach}; to settle this one takes {remedy(pilot, gap)}"
+
+
+def _more_labels(estimate: Estimate, gap: float, alpha: float) -> str:
+    half = estimate.gain - estimate.lower(alpha)
+    if gap <= 0 or math.isinf(half):
+        return "more labels are unlikely to turn this into a pass"
+    needed = estimate.labels * (half / gap * (1 + z_of(1 - POWER) / z_of(alpha))) ** 2
+    more_cases = ", and so more cases" if needed > len(estimate.gains) else ""
+    labels = f"{math.ceil(needed):,} labels (it has {estimate.labels:,})"
+    return f"to settle this one takes about {labels}{more_cases}"
 
 
 def remedy(pilot: PowerEstimate, gain: float, power: float = POWER) -> str:

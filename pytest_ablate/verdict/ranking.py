@@ -55,7 +55,7 @@ def rank(comparer: Comparer, metric: str, cost: str | None = None) -> tuple[Rank
 def _own_interval(own: Estimate) -> tuple[float, float]:
     """Where few groups are away from one end of the scale, more could be: that side is padded."""
     measure, low, high = own.measure, own.lower(ALPHA), own.upper(ALPHA)
-    if measure.scale is None or measure.spec.kind in ("ratio", "user"):
+    if measure.scale is None or measure.is_relative or not measure.spec.keeps_to_its_scale:
         return low, high
     worst, best = sorted(measure.sign * end for end in measure.scale)
     assert own.mass is not None

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pytest_ablate import arrow_io
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.resample import Method
-from pytest_ablate.store.run import Run
+from pytest_ablate.store.run import LabelSheet, Run
 from pytest_ablate.study.gates import Gate, check_agreement, gate_v2
 from pytest_ablate.study.metrics import MetricSpec, check_directions, check_metric
 from pytest_ablate.study.plan import NO_BASELINE, StudyPlan
@@ -19,7 +19,9 @@ from pytest_ablate.study.user_metrics import with_definitions
 from pytest_ablate.text import did_you_mean, some
 from pytest_ablate.verdict.comparer import Comparer
 from pytest_ablate.verdict.completeness import Completeness
+from pytest_ablate.verdict.estimate import Estimate
 from pytest_ablate.verdict.judging import judge
+from pytest_ablate.verdict.label_sample import require_owners
 from pytest_ablate.verdict.ranking import rank
 from pytest_ablate.verdict.result import StudyResult, with_custom_gates
 from pytest_ablate.verdict.trial_index import Coverage, TrialIndex
@@ -44,6 +46,9 @@ class PlanOverrides:
     slices: Sequence[str] = ()
     study: str | None = None
     common_cases: bool = False
+    sheets: Sequence[LabelSheet] = ()
+    first_is_baseline: bool = False
+    """Whether results that name no baseline take their first strategy, in place of being refused."""
 
     @property
     def strategies(self) -> list[str]:
@@ -62,18 +67,45 @@ def judge_stored(run: Run, overrides: PlanOverrides | None = None) -> list[Study
     overrides = overrides or PlanOverrides()
     run, coverage = _prepared(run, overrides)
     studies = _studies(run.manifest.studies, overrides)
+    plans = [_asked(stored, overrides, coverage != "plan") for stored in studies]
+    require_owners(overrides.sheets, plans)
     return [
-        _judge(run, stored, _asked(stored, overrides, coverage != "plan"), coverage) for stored in studies
+        _judge(run, stored, plan, coverage, overrides.sheets)
+        for stored, plan in zip(studies, plans, strict=True)
     ]
+
+
+def score_of_one_pair(run: Run, overrides: PlanOverrides) -> Estimate:
+    """The mean score of the one candidate that the question leaves, against its baseline."""
+    run, coverage = _prepared(run, overrides)
+    plan = _asked(_only_study(run, overrides), overrides, coverage != "plan")
+    pairs = [pair for pair in plan.pairs if plan.is_candidate(pair) and pair[0] != NO_BASELINE]
+    if len(pairs) != 1:
+        raise InputError("A sheet compares two strategies. Name them with --baseline and --candidate.")
+    return _of_complete(run, plan, coverage, "labelled").score(pairs[0])
+
+
+def _only_study(run: Run, overrides: PlanOverrides) -> StudyPlan:
+    stored, *others = _studies(run.manifest.studies, overrides)
+    if others:
+        names = some(plan.name for plan in (stored, *others))
+        raise InputError(f"The run has several studies: {names}. Name one with --study.")
+    return stored
+
+
+def _of_complete(run: Run, plan: StudyPlan, coverage: Coverage, purpose: str) -> Comparer:
+    comparer = Comparer(Completeness(TrialIndex(run, plan), coverage))
+    if faults := comparer.completeness.faults():
+        raise InputError(
+            "\n  ".join([f"These results are incomplete, so they cannot be {purpose}:", *faults])
+        )
+    return comparer
 
 
 def rank_stored(run: Run, overrides: PlanOverrides, cost: str | None) -> StudyResult:
     """One study's strategies in order: all of them, or those that the question names as candidates."""
     run, coverage = _prepared(run, overrides)
-    stored, *others = _studies(run.manifest.studies, overrides)
-    if others:
-        names = some(plan.name for plan in (stored, *others))
-        raise InputError(f"The run has several studies: {names}. Name the one to rank with --study.")
+    stored = _only_study(run, overrides)
     plan = _asked(
         stored, replace(overrides, baseline=None, candidates=(), controls=(), pairs=(), gates=()), False
     )
@@ -86,9 +118,7 @@ def rank_stored(run: Run, overrides: PlanOverrides, cost: str | None) -> StudyRe
     if _measures(plan) != _measures(stored):
         state = replace(run.manifest.state(plan.name), metrics={})
         run = replace(run, manifest=run.manifest.with_state(plan.name, state))
-    comparer = Comparer(Completeness(TrialIndex(run, plan), coverage))
-    if faults := comparer.completeness.faults():
-        raise InputError("\n  ".join(["These results are incomplete, so they cannot be ranked:", *faults]))
+    comparer = _of_complete(run, plan, coverage, "ranked")
     ranking = rank(comparer, plan.metric, cost)
     counts, notes = (
         comparer.completeness.counts(),
@@ -106,17 +136,22 @@ def _prepared(run: Run, overrides: PlanOverrides) -> tuple[Run, Coverage]:
     return _ranked_repeats(run), "common" if overrides.common_cases else "table"
 
 
-def _judge(run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage) -> StudyResult:
+def _judge(
+    run: Run, stored: StudyPlan, plan: StudyPlan, coverage: Coverage, sheets: Sequence[LabelSheet]
+) -> StudyResult:
     state, faults = run.manifest.state(plan.name), list[str]()
+    state = replace(state, sheets=tuple(sheets) or state.sheets)
     same_pairs = {*plan.pairs} <= {*stored.pairs}
-    same_measures = _measures(plan) == _measures(stored)
+    same_measures = (
+        _measures(plan) == _measures(stored) and state.sheets == run.manifest.state(plan.name).sheets
+    )
     as_it_ran = same_pairs and same_measures and plan.gates == stored.gates
     if not same_measures or any(plan.user_metrics[n] != spec for n, spec in stored.user_metrics.items()):
         state = replace(state, metrics={})
 
     def judged(plan: StudyPlan) -> StudyResult:
         manifest = run.manifest.with_state(plan.name, replace(state, faults=(*state.faults, *faults)))
-        strict = replace(plan, user_metrics=stored.user_metrics) != stored
+        strict = bool(sheets) or replace(plan, user_metrics=stored.user_metrics) != stored
         result = judge(replace(run, manifest=manifest), plan, coverage=coverage, strict=strict)
         return with_custom_gates(result, state.gate_results)
 
@@ -185,7 +220,7 @@ def _asked(stored: StudyPlan, overrides: PlanOverrides, is_table: bool) -> Study
         excluded={**stored.excluded, **overrides.exclude},
         gates=gates,
         custom_gates=() if overrides.gates == () else stored.custom_gates,
-        metric=overrides.metric or stored.metric,
+        metric=str(overrides.metric or stored.metric),
         method=overrides.method or stored.method,
         scale=overrides.scale or stored.scale,
         higher_is_better=(
@@ -227,6 +262,9 @@ def _user_metrics(stored: StudyPlan, overrides: PlanOverrides) -> dict[str, Metr
 def _pairs(stored: StudyPlan, overrides: PlanOverrides, *, needed: bool) -> list[tuple[str, str]]:
     baseline, names = overrides.baseline, _strategies(stored)
     named = [*overrides.candidates, *overrides.controls]
+    has_own = overrides.pairs or (stored.pairs and stored.pairs[0][0] != NO_BASELINE)
+    if baseline is None and overrides.first_is_baseline and not has_own and len(names) > 1:
+        baseline = next((name for name in names if name not in (*named, *overrides.exclude)), None)
     if overrides.pairs and (baseline or overrides.candidates):
         raise InputError("Give either --pair, or --baseline and --candidate.")
     if overrides.pairs:

@@ -102,12 +102,6 @@ def user_measure(
     column: Callable[[str], Floats],
     labels: Callable[[], Labels],
 ) -> Measure:
-    if spec.definition is None:
-        raise InputError(
-            f"the metric {spec.of} is an @ablate.metric, whose code this process has not imported. "
-            "Use pytest --ablate, or ablate.compare() after importing it."
-        )
-
     def build(sample: Sample) -> Statistic:
         trials = Trials(sample, column, labels)
         return lambda weights: trials.evaluate(spec, weights)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from pytest_ablate.report import summary, tables
 from pytest_ablate.report.amounts import duration
+from pytest_ablate.report.axes import MARGIN, Axis, axis, difference_axis, value_axis
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.report.tables import Table
 from pytest_ablate.text import dollars
@@ -17,23 +18,8 @@ from pytest_ablate.verdict.figures import Unit
 
 # Where each mark of a chart goes, in percent of its box: charts fit any width, and text keeps its size.
 
-MARGIN = 6.0
 MAX_LABELS = 12
 _LABEL_HEIGHT = 7.0
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A chart's range of values, and its ticks."""
-
-    low: float
-    high: float
-    ticks: tuple[tuple[float, str], ...]
-    """Values with their labels."""
-
-    def at(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
-        return round(min(100.0, max(0.0, MARGIN + share * (100 - 2 * MARGIN))), 1)
 
 
 @dataclass(frozen=True)
@@ -75,34 +61,12 @@ class Scatter:
     points: list[Point]
 
 
-def axis(values: Iterable[float], label: Callable[[float], str]) -> Axis:
-    """An axis over the finite values, with at most five round ticks."""
-    finite = [value for value in values if math.isfinite(value)] or [0.0]
-    low, high = min(finite), max(finite)
-    if math.isclose(low, high, abs_tol=1e-12):
-        reach = abs(low) / 20 or 0.05
-        low, high = low - reach, high + reach
-    power = 10.0 ** math.floor(math.log10((high - low) / 4))
-    for step in (power * factor for factor in (1, 2, 2.5, 5, 10, 20)):
-        multiples = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
-        if len(multiples) <= 5:
-            break
-    ticks = [multiple * step for multiple in multiples]
-    return Axis(ticks[0], ticks[-1], tuple((tick, label(tick)) for tick in ticks))
-
-
-def value_axis(values: Iterable[float], unit: Unit) -> Axis:
-    return axis(values, lambda value: f"{value * 100:.6g}%" if unit.share else f"{value:,.6g}")
-
-
 def forest_plot(table: Table) -> Plot | None:
     """Each row's difference and interval, around zero."""
     spans = [row.span if row.span and not math.isnan(row.span[0]) else None for row in table.rows]
     if not any(spans):
         return None
-    factor = 100 if table.unit.share else 1
-    ends = (value for span in spans if span for value in span)
-    scale = axis([0.0, *ends], lambda value: f"{value * factor:+,.6g}" if value else "0")
+    scale = difference_axis((value for span in spans if span for value in span), table.unit)
 
     def marks(delta: float, low: float, high: float) -> list[Mark]:
         line = Mark("span" if math.isfinite(high - low) else "open", scale.at(low), scale.at(high))

@@ -35,6 +35,8 @@ class ImportOptions:
     common_cases: bool = False
     wanted: Sequence[str] = ()
     """The strategies that the user named: the baseline, then any candidates."""
+    needs_no_score: bool = False
+    """Whether the metric is one of gold and pred, so that a table with those columns is enough."""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,15 @@ class TrialRows:
 def has_one_strategy(source: ImportedRows, options: ImportOptions) -> bool:
     """Whether the file as a whole is one strategy's results."""
     named = options.strategy or source.columns.find("strategy")
-    return not named and bool(source.score or options.score or source.columns.find("score"))
+    has_score = source.score or options.score or source.columns.find("score")
+    return not named and bool(has_score or _has_only_predictions(source, options))
+
+
+def _has_only_predictions(source: ImportedRows, options: ImportOptions) -> bool:
+    """Whether the table has no scores, and needs none, as its metric is one of predictions."""
+    columns = source.columns
+    has_score = source.score or options.score or columns.find("score")
+    return options.needs_no_score and not has_score and bool(columns.find("gold") and columns.find("pred"))
 
 
 def read_part(source: ImportedRows, name: str | None, options: ImportOptions) -> TrialRows:
@@ -47,7 +55,8 @@ def read_part(source: ImportedRows, name: str | None, options: ImportOptions) ->
     }
     is_wide = "strategy" not in roles and not has_one_strategy(source, options)
     ids = _case_columns(columns, options.case, is_wide)
-    if not is_wide:
+    is_scored = not _has_only_predictions(source, options)
+    if not is_wide and is_scored:
         roles["score"] = source.score or columns.require(options.score or "score", "--score")
     evidence = {
         role: found
@@ -68,7 +77,7 @@ def read_part(source: ImportedRows, name: str | None, options: ImportOptions) ->
         rows["content"] = columns.texts(source.content)
     rows.setdefault("seed", pa.repeat("0", columns.table.num_rows))
 
-    scores = _strategy_columns(columns, others, options) if is_wide else {"": roles["score"]}
+    scores = _strategy_columns(columns, others, options) if is_wide else {"": roles.get("score", "")}
     described = [*ids, *(roles.get(role) for role in ("group", "capability")), evidence.get("gold"), *others]
     for column in filter(None, described):
         if column not in (*scores.values(), *(source.metrics or ())):
@@ -85,12 +94,18 @@ def read_part(source: ImportedRows, name: str | None, options: ImportOptions) ->
             rows[METRIC + fold(column)] = columns.numbers(column)
         except InputError as error:
             notes.append(f"The column {column!r} is not read as a metric. {error}")
-    if not is_wide and fold(roles["score"]) != "score":
+    if "score" in roles and fold(roles["score"]) != "score":
         rows[METRIC + fold(roles["score"])] = columns.numbers(roles["score"])
 
     count = columns.table.num_rows
     tables = [
-        pa.table({"strategy": pa.repeat(strategy, count), **rows, "score": columns.numbers(column)})
+        pa.table(
+            {
+                "strategy": pa.repeat(strategy, count),
+                **rows,
+                "score": columns.numbers(column) if is_scored else _hits(rows),
+            }
+        )
         for strategy, column in scores.items()
     ]
 
@@ -106,6 +121,10 @@ def read_part(source: ImportedRows, name: str | None, options: ImportOptions) ->
         return columns.where(index % count) + column
 
     return TrialRows(source, table, where, tuple(notes))
+
+
+def _hits(rows: dict[str, pa.Array]) -> pa.Array:
+    return pc.equal(rows["gold"], rows["pred"]).fill_null(False).cast(pa.float64())
 
 
 def _role(columns: Columns, role: str, named: str | None) -> str | None:
