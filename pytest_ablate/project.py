@@ -16,6 +16,10 @@ from pytest_ablate.files import text_sha256
 _INSTALLED = {"site-packages", "dist-packages"}
 _NOT_SOURCE = {"node_modules", "__pycache__", "build", "dist", *_INSTALLED}
 _TOOL_FOLDERS = {".git", ".cache", ".ablate", ".pytest_cache", ".hypothesis", ".venv", ".tox", ".nox"}
+REF_FOLDER = "pytest-ablate-ref-"
+"""How the name of each temporary folder starts in which a git ref is checked out."""
+_SENT_BY_XDIST = {"_pytest", "pytest", "py.py"}
+"""What it copies into a remote worker's folder."""
 _LIBRARIES = (f"{Path(__file__).parent}{os.sep}", f"{sysconfig.get_path('stdlib')}{os.sep}", "<")
 _BLOCK = 4 * 2**20
 _MOST_BLOCKS = 256
@@ -59,7 +63,7 @@ class Project:
         parts = path.removeprefix(root).split(os.sep)  # noqa: PTH206
         name = "/".join(parts)
         is_input = _TOOL_FOLDERS.isdisjoint(parts) and {"node_modules", "__pycache__"}.isdisjoint(parts)
-        return name if is_input and name.isprintable() else None
+        return name if is_input and parts[0] not in _SENT_BY_XDIST and name.isprintable() else None
 
     def commit(self) -> tuple[str | None, bool]:
         """HEAD, and whether tracked files differ from it."""

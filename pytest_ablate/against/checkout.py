@@ -19,12 +19,11 @@ from pytest_ablate.against.paths import Paths, interpreter_folders
 from pytest_ablate.against.requirements import NOT_READ
 from pytest_ablate.against.suite import StudyFiles, require_one_system
 from pytest_ablate.errors import InputError
-from pytest_ablate.project import Project
+from pytest_ablate.project import REF_FOLDER, Project
 from pytest_ablate.settings import Settings
 from pytest_ablate.store.run import RefChanges
 from pytest_ablate.text import some
 
-_PREFIX = "pytest-ablate-ref-"
 _LARGEST_COPY = 64 * 2**20
 """A carried file that is larger, such as a model's weights, is linked."""
 
@@ -138,10 +137,10 @@ def _new_folder(root: Path, cleanup: contextlib.ExitStack) -> Path:
     """A locked folder that goes with the session. Those that killed sessions left go now."""
     places = (Path(folder).resolve() for folder in (tempfile.gettempdir(), "/tmp"))
     parent = next(place for place in places if not place.is_relative_to(root))
-    for lock in parent.glob(f"{_PREFIX}*/held"):
+    for lock in parent.glob(f"{REF_FOLDER}*/held"):
         with contextlib.suppress(OSError), filelock.FileLock(lock.with_name("lock"), blocking=False):
             shutil.rmtree(lock.parent, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    folder = Path(tempfile.mkdtemp(prefix=REF_FOLDER, dir=parent))
     cleanup.enter_context(filelock.FileLock(folder / "lock", thread_local=False))
     (folder / "held").touch()
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -313,7 +313,7 @@ class Call:
         with log.lock:
             del log.in_flight[self.id]
             log.open_replies.discard(self.id)
-            log.was_held |= answer.was_held
+            log.was_held |= answer.was_held or (self._is_waiting and trial.rules.has_budget)
             if self._role:
                 log.of_roles.add(place)
             if ended.kind not in ("answered", "left"):

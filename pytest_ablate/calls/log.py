@@ -39,6 +39,7 @@ class CallRules:
     unshared: str | None = None
     """Why they are never shared."""
     fallbacks: bool = False
+    has_budget: bool = False
     is_owner: bool = True
     """False for an audit's trials, which are no part of the run."""
 

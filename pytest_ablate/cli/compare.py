@@ -102,7 +102,7 @@ def compare(
         first_is_baseline=True,
     )
     caller = sys._getframe(1)
-    named = [name for name in (metric, *(gate.metric for gate in overrides.gates or ())) if name]
+    named = [name for name in (metric, *(gate.given_metric for gate in overrides.gates or ())) if name]
     own = visible_metrics([caller.f_locals, caller.f_globals], named, redefinable=True)
     overrides = dataclasses.replace(overrides, user_metrics=own | made_metrics(named))
     found = read(source, overrides, options, gold, slices if isinstance(slices, Mapping) else None)

@@ -143,7 +143,7 @@ class ItemRunner:
             function=task.function if item.obj.__wrapped__ is task.function and not item.cls else item.obj,
             fixtures=fixtures,
             host=_PytestHost(item, [*fixtures.values(), item.instance]),
-            rules=_call_rules(item),
+            rules=_call_rules(item, self._options),
             width=width,
             timeout=None if debugging else task.timeout,
             before_each=restarter(item),
@@ -240,7 +240,7 @@ class _PytestHost:
         return self._none[0]
 
 
-def _call_rules(item: StudyItem) -> CallRules:
+def _call_rules(item: StudyItem, options: SessionOptions) -> CallRules:
     study = item.planned.study
     option = "exclusive=True" if study.exclusive else None if study.share else "share=False"
     why = option and f"the study has {option}"
@@ -248,7 +248,9 @@ def _call_rules(item: StudyItem) -> CallRules:
         # A shared reply waits in no queue, so sending calls side by side would look like a gain.
         why = "the study is judged on time"
     fallbacks = isinstance(item, TrialItem) and item.block.task.task.fallbacks
-    return CallRules(study.name, why, fallbacks, is_owner=isinstance(item, TrialItem))
+    return CallRules(
+        study.name, why, fallbacks, options.settings.budget is not None, isinstance(item, TrialItem)
+    )
 
 
 def _hands_over(item: TrialItem) -> bool:

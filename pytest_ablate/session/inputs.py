@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pytest_ablate.files import short_hash
-from pytest_ablate.project import Project
+from pytest_ablate.project import REF_FOLDER, Project
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.session.reads import ALL, Read, Reads, is_volatile, stamp_of
 from pytest_ablate.store.redact import is_env_file, read_env_file, without_shapes
@@ -155,7 +155,8 @@ class Inputs:
         elif read.kind == "file" and is_env_file(Path(read.name).name) and read.name.isprintable():
             self._note_once(f"dotenv:{name or read.name}", sink)
         elif name is None:
-            if read.kind == "file" and read.name.endswith(".py") and read.name.isprintable():
+            is_module = read.kind == "file" and read.name.endswith(".py") and read.name.isprintable()
+            if is_module and REF_FOLDER not in read.name:  # the plan names a ref's files by its commit
                 self._note_once(f"module:{read.name}", sink)
         elif read.kind == "ref":
             self._note_once(f"git:{read.ref}:{name}", sink)

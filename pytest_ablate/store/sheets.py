@@ -21,7 +21,9 @@ KEY_FORM = re.compile(r"k(?P<pair>[0-9a-f]{6})-(?P<draw>[0-9a-f]{6})-(?P<size>\d
 """Which two strategies, which random sample and how large, and which case and outputs."""
 _LONGEST_CELL = 32_000
 """Excel cuts a cell at 32,767 characters, so a longer text goes on in further columns."""
-_SHORTEST_SENTENCE = 30
+_DATE_OR_TRUTH = re.compile(
+    r"(?:[^\W\d_]{3,9}\.?[\s/-]*\d[\d\s,.:/-]*(?:[ap]m)?|true|false)\s*", re.IGNORECASE
+)
 _HIDDEN_FORMULA = re.compile(r"([;\t\n]\s*\"*)(?=[=+@]|-\S)")
 
 
@@ -58,7 +60,9 @@ def read_sheet(path: str | PathLike[str]) -> LabelSheet:
             f"{columns.where(empty[0])}: a score is empty, as in {count(len(empty), 'row')} in all. "
             "Score both outputs of every row: to leave out the hard ones would bias the verdict."
         )
-    return LabelSheet(columns.name, tuple(Label(*row, columns.where(i)) for i, row in enumerate(rows)))
+    return LabelSheet(
+        columns.name, tuple(Label(key, a, b, columns.where(i)) for i, (key, a, b) in enumerate(rows))
+    )
 
 
 def _in_cells(name: str, texts: Sequence[str]) -> Iterable[list[str]]:
@@ -80,8 +84,7 @@ def _as_text(cell: str) -> str:
 
     Where the list separator is a semicolon, it starts a cell after each one, whatever the quotes say.
     """
-    could_be_date = len(cell) < _SHORTEST_SENTENCE and any(map(str.isdigit, cell))
-    is_words = cell[:1].isalpha() and not could_be_date and cell.strip().upper() not in ("TRUE", "FALSE")
+    is_words = cell[:1].isalpha() and not _DATE_OR_TRUTH.fullmatch(cell)
     cell = _HIDDEN_FORMULA.sub(r"\1'", cell)
     return cell if is_words or not cell or KEY_FORM.fullmatch(cell) else f"'{cell}"
 

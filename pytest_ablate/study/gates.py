@@ -45,6 +45,8 @@ class _Gate:
     def __post_init__(self) -> None:
         if self.metric is not None:
             check_metric(self.metric)
+            # The gate is stored, so it keeps a plain name. The underscore keeps the function out of JSON.
+            vars(self).update(_given=self.metric, metric=str(self.metric))
         if self.missing not in (None, "skip", "zero"):
             raise InputError(f'missing must be "skip" or "zero", not {self.missing!r}.')
 
@@ -56,6 +58,12 @@ class _Gate:
             if field.name in _SETTINGS and getattr(self, field.name) != field.default
         ]
         return ":".join(filter(None, [self.kind, self.metric, self._figure(), *sorted(changed)]))
+
+    @property
+    def given_metric(self) -> str | None:
+        """`metric` as it was passed, which may be an `ablate.Metric`."""
+        given: str | None = vars(self).get("_given", self.metric)
+        return given
 
     def _figure(self) -> str | None:
         return None

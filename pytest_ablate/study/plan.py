@@ -136,6 +136,10 @@ class StudyPlan:
             self.higher_is_better, self.lower_is_better, self.user_metrics, logged, self.assumed
         )
 
+    def is_of_predictions(self, metric: str) -> bool:
+        """Whether it is one such as RMSE, BLEU or an `ablate.Metric`, and so takes no score."""
+        return self.vocabulary(()).resolve(metric).kind in ("predicted", "function")
+
     def judged_user_metrics(self) -> dict[str, MetricSpec]:
         """The user metrics that a verdict depends on."""
         parts = (part for name in self.judged_metrics for part in self.vocabulary(()).resolve(name).inputs)

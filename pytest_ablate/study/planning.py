@@ -147,7 +147,7 @@ class CollectedStudy:
         vocabulary = plan.vocabulary()
         used = {part.name for name in plan.judged_metrics for part in vocabulary.resolve(name).inputs}
         found = visible_metrics(self.study.namespaces, {*plan.judged_metrics, *used})
-        found |= made_metrics([self.study.metric, *(gate.metric for gate in self.study.gates)])
+        found |= made_metrics([self.study.metric, *(gate.given_metric for gate in self.study.gates)])
         plan = self.plan = dataclasses.replace(plan, user_metrics=found)
         check_directions(plan.higher_is_better, plan.lower_is_better)
         check_agreement(plan.gates, plan.metric)

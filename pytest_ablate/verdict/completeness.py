@@ -302,7 +302,9 @@ class Completeness:
             yield f"the task {some(empty)} has no cases"
 
     def _all_zero(self) -> bool:
-        if self.lower_is_better:
+        plan = self.trial_index.plan
+        # Predicted numbers and texts are seldom exactly right.
+        if self.lower_is_better or all(map(plan.is_of_predictions, plan.judged_metrics)):
             return False
         column = self.trial_index.column(SCORE)
         scores = np.concatenate([column[self.baseline(name).index].ravel() for name in self.arms])

@@ -58,7 +58,8 @@ class Corrected(Estimate):
             self.labels,
             *self.agreements,
             self.correlation,
-            *judged.values,
+            judged.values[0],
+            judged.values[1],
             judged.measure.sign * judged.gain + 0.0,
             *details.as_measured(judged, alpha),
         )

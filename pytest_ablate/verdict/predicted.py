@@ -93,7 +93,7 @@ def _of_texts(spec: MetricSpec, given: Predictions) -> Measure:
 
 
 def _references(gold: str, are_lists: bool) -> tuple[str, ...]:
-    listed = parsed(gold) if are_lists else None
+    listed: Any = parsed(gold) if are_lists else None
     is_list = isinstance(listed, list) and listed and all(isinstance(text, str) for text in listed)
     return tuple(listed) if is_list else (gold,)
 

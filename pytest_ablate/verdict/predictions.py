@@ -108,7 +108,7 @@ class Predictions:
         given = [name for name in names if name]
         values: NDArray[Any] = np.array(names, str if max(map(len, names)) <= _LONGEST_CLASS else object)
         if given and all(isinstance(parsed(name), list) for name in given):
-            lists = [parsed(name) if name else [] for name in names]
+            lists: list[Any] = [parsed(name) if name else [] for name in names]
             values = np.fromiter(lists, object, len(lists))
             with contextlib.suppress(ValueError, TypeError):
                 if not any(isinstance(member, str) for own in lists for member in own):

@@ -127,7 +127,8 @@ def test_remote_workers_check_the_ref_out_themselves(repo):
     repo.branch().app(limit=20)
     repo.lab.env["PATH"] = os.environ["PATH"]
     with repo.lab.socket_workers(1) as remote:
-        assert values(repo.run(*remote).red()) == (1, 0.5)
+        outcome = repo.run(*remote).red()
+        assert values(outcome) == (1, 0.5), outcome.text
 
 
 def test_both_sides_share_the_concurrency_and_fixtures_are_set_up_once(repo):

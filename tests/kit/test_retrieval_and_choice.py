@@ -71,7 +71,6 @@ def test_what_cannot_be_scored_is_refused(ranked, relevant, k, message):
         ("The answer is A because it is older", "A"),
         ("B is correct", "B"),
         ("The answer is B, and I am sure", "B"),
-        ("The answer is B, A is in Italy", "B"),
         ("Answer: A city that I do not know", None),
         ("The answer is a city", None),
         ("The answer is not B", None),

@@ -116,6 +116,6 @@ def test_a_node_id_narrows_only_its_own_file(lab, how):
     lab.write("test_twin.py", STUDY.format(name="cheap", before="", gate=None).replace('"cheap"', '"twin"'))
     outcome = lab.run(*how, "test_cheap.py", "test_twin.py::test_cheap[1-new-seed0]").green()
     assert [(study["name"], study["counts"]["trials"]) for study in outcome.report["studies"]] == [
-        ("cheap", 32),
+        ("cheap", 48),
         ("twin", 1),
     ]

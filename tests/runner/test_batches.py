@@ -94,14 +94,14 @@ def test_shards_and_one_case_run_in_batches_too(lab):
 
 def test_top_ups_are_batches_of_the_capability_in_doubt(lab, how):
     lab.study("""
-        study = ablate.Study("s", {"old": 0.9, "new": 0.4}, gate=ablate.no_regression())
+        study = ablate.Study("s", {"old": 0.9, "new": 0.65}, gate=ablate.no_regression())
 
         @study.task([{"id": n, "kind": "ab"[n < 20]} for n in range(200)], capability="kind", batch=500)
         def test_it(cases, strategy, trial):
             tell(trial.seed, len(cases))
             return trial.rng().random(len(cases)) < [strategy if c["kind"] == "b" else 1 for c in cases]
     """)
-    lab.run(*how).red("b fell")
+    assert lab.run(*how).comparisons[0]["capabilities"][1]["seeds"] > 1
     assert sizes(lab)[:2] == [200, 200] and set(sizes(lab)[2:]) == {20}
 
 

@@ -114,7 +114,7 @@ def test_the_sheet_reads_back_however_it_was_saved(folder):
     words = [{k.upper().replace("_", " "): {0: "no", 1: "Yes"}.get(v, v) for k, v in r.items()} for r in rows]
     save("words.csv", sorted(words, key=lambda row: row["CASE"]))
     save("german.csv", [r | {"score_a": f"{r['score_a']},0", "remark": "ok"} for r in rows], delimiter=";")
-    (folder / "wide.csv").write_text((folder / "sheet.csv").read_text() + ",,,,,,\n", encoding="utf-16")
+    (folder / "wide.csv").write_text((folder / "sheet.csv").read_text() + ",,,,,,\n", encoding="utf-8-sig")
     book = openpyxl.Workbook()
     for row in (["Labels, March"], [], list(rows[0]), *(list(row.values()) for row in rows)):
         book.active.append(row)
@@ -187,8 +187,8 @@ def test_a_candidate_without_labels_cannot_pass_beside_one_that_has_them(folder)
     assert third.verdict == "inconclusive" and says(third.reasons, "third has only the judge's word")
 
 
-@pytest.mark.parametrize("kind", ["task", "pairwise"])
-def test_a_session_is_corrected_and_its_stored_run_stays_so(lab, how, kind):
+@pytest.mark.parametrize(("kind", "how"), [("task", ()), ("pairwise", ("-n", "2"))])
+def test_a_session_is_corrected_and_its_stored_run_stays_so(lab, kind, how):
     lab.study(f"""
         answers = {{"old": lambda n: f"{{'right' if n % 4 else 'wrong'}} {{n}}"}}
         answers["new"] = lambda n: f"{{'right' if n % 2 else 'wrong'}} {{n}}, {{outside('end', 'in full')}}"

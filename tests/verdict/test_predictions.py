@@ -188,7 +188,7 @@ class TestAnyFunction:
         assert "ablate: resampling slow: " in capsys.readouterr().err
 
 
-def test_a_function_and_bleu_gate_a_study_through_the_ledger(lab, how):
+def test_a_function_and_bleu_gate_a_study_through_the_ledger(lab):
     lab.study("""
         def overlap(gold, pred):
             return sum(len({*g.split()} & {*p.split()}) / 8 for g, p in zip(gold, pred)) / len(gold)
@@ -201,8 +201,8 @@ def test_a_function_and_bleu_gate_a_study_through_the_ledger(lab, how):
             said = " ".join(case["text"].split()[: int(outside("words", 7))])
             return ablate.Result(None, gold=case["text"], pred=said)
     """)
-    lab.run("--ablate-promote", "--ablate-reason=first", *how).green()
-    same = lab.run(*how).green().comparisons[0]
+    lab.run("--ablate-promote", "--ablate-reason=first").green()
+    same = lab.run("-n2").green().comparisons[0]
     assert same["baseline_value"] == same["candidate_value"] == pytest.approx(100 * np.exp(1 - 8 / 7))
-    lab.outside(words=4).run(*how).red("bleu is worse", "overlap is worse")
+    lab.outside(words=4).run().red("bleu is worse", "overlap is worse")
     lab.ablate("ledger", "verify").green()
