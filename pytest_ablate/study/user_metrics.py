@@ -42,6 +42,7 @@ class Metric(str):
         function: Takes two arrays and returns a number, or a result of scipy's with a `statistic`.
         better: "higher" or "lower". It is refused if perfect predictions would then be worse.
         name: What reports call it. The default is the function's name, with the values of `options`.
+            A lambda needs one.
         options: Keywords that each call passes to the function.
     """
 
@@ -85,7 +86,9 @@ class Metric(str):
 def _name_of(function: Callable[..., Any]) -> str:
     if not isinstance(function, functools.partial):
         name: str = getattr(function, "__name__", type(function).__name__)
-        return name if name.isidentifier() else "metric"
+        if not name.isidentifier():
+            raise InputError("A lambda has no name. Give ablate.Metric one, with name=.")
+        return name
     values = [f"{v}" if isinstance(v, str | int | float) else key for key, v in function.keywords.items()]
     return re.sub(r"[^\w.]", "_", "_".join([_name_of(function.func), *values]))
 

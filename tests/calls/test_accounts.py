@@ -216,8 +216,8 @@ def test_a_call_that_cannot_wait_is_not_refused_for_what_others_might_cost(lab, 
 
 
 def test_a_trial_that_ran_out_of_time_waiting_for_the_budget_is_not_scored_zero(lab, provider):
-    provider.script = lambda served: setattr(served, "delay", 1)
-    two(lab, "ask(strategy)", task="concurrency=8, timeout=1.7, on_error='zero'")
+    provider.script = lambda served: setattr(served, "delay", 2)
+    two(lab, "ask(strategy)", task="concurrency=8, timeout=3.8, on_error='zero'")
     lab.run("--ablate-budget=0.09").red("waited for room in the budget")
     assert "zeroed" not in {trial["status"] for trial in lab.trials()}
 

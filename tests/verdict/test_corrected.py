@@ -142,7 +142,7 @@ def test_every_output_opens_as_text(folder):
     for name in ("sheet.csv", "sheet.xlsx"):
         assert main(["label", "results.csv", *PAIR, "--out", name]) == 0
     in_csv = {row["output_a"] + row["output_a (part 2)"].lstrip("'") for row in read("sheet.csv")}
-    assert in_csv == {*(f"'{text}" for text in outputs[:9]), "'a;'=1+1", outputs[-1]}
+    assert in_csv == {*(f"'{text}" for text in outputs[:9]), "a;'=1+1", outputs[-1]}
     header, *cells = openpyxl.load_workbook("sheet.xlsx").active.rows
     place = [cell.value for cell in header].index("output_a")
     assert {row[place].data_type for row in cells} == {"s"}

@@ -175,7 +175,8 @@ class TestAnyFunction:
     def test_its_own_error_is_told_and_two_of_one_name_are_refused(self):
         with pytest.raises(ablate.InputError, match="f1_score raised ValueError"):
             ablate.compare(self.arrays, gold=self.gold, metric=ablate.Metric(metrics.f1_score))
-        one, other = ablate.Metric(lambda gold, pred: 1.0), ablate.Metric(lambda gold, pred: 0.5)
+        one = ablate.Metric(lambda gold, pred: 1.0, name="metric")
+        other = ablate.Metric(lambda gold, pred: 0.5, name="metric")
         with pytest.raises(ablate.InputError, match="two metrics are named 'metric'"):
             ablate.compare(self.arrays, gold=self.gold, metric=one, gate=None)[0][other]
 
