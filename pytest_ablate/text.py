@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 # Control characters drive terminals, direction overrides reorder text, and surrogates cannot be saved.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -37,6 +39,23 @@ def storable(text: str) -> str:
 
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def told_apart(names: Sequence[str], length: int) -> list[str]:
+    """The names in at most this length. Each keeps the part in which it differs from the one most like it."""
+    ordered, shortened = sorted(names), {}
+    for before, name, after in zip(["", *ordered], ordered, [*ordered[1:], ""], strict=False):
+        shared = max(len(os.path.commonprefix([name, other])) for other in (before, after))  # noqa: RUF071
+        if len(name) <= length or shared < length // 2:
+            shortened[name] = clip(name, length)
+        else:
+            start = min(shared - length // 2 + 1, len(name) - length + 1)
+            shortened[name] = clip(f"…{name[start:]}", length)
+    counts = Counter(shortened.values())
+    numbered = (f"{clip(shortened[name], length - 4)} #{place}" for place, name in enumerate(names, 1))
+    return [
+        other if counts[shortened[n]] > 1 else shortened[n] for n, other in zip(names, numbered, strict=True)
+    ]
 
 
 def number(value: float) -> str:

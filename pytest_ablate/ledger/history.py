@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_ablate.arrow_io import is_among
 from pytest_ablate.ledger import scores
-from pytest_ablate.ledger.receipts import SHORT, Kind, Receipt, inspect_chain, lineage, study_folder
+from pytest_ablate.ledger.receipts import SHORT, Kind, Receipt, Standing, inspect_chain, lineage, study_folder
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.plan import INCUMBENT
 
@@ -70,6 +70,8 @@ class Entry:
     value: float
     delta: float | None
     reason: str | None
+    run: str | None = None
+    capabilities: Mapping[str, Standing] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,8 @@ def _entry(receipt: Receipt, same_metric: bool) -> Entry:
         value,
         delta,
         receipt.reason,
+        receipt.run,
+        held.capabilities if same_metric else {},
     )
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_ablate.verdict.figures import Unit
+from pytest_ablate.verdict.figures import Price, Unit
 
 MARGIN = 6.0
 
@@ -19,9 +19,13 @@ class Axis:
     high: float
     ticks: tuple[tuple[float, str], ...]
     """Values with their labels."""
+    is_logarithmic: bool = False
 
     def at(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
+        if self.is_logarithmic:
+            share = math.log(value / self.low) / math.log(self.high / self.low)
+        else:
+            share = (value - self.low) / (self.high - self.low)
         return round(min(100.0, max(0.0, MARGIN + share * (100 - 2 * MARGIN))), 1)
 
 
@@ -41,11 +45,25 @@ def axis(values: Iterable[float], label: Callable[[float], str]) -> Axis:
     return Axis(ticks[0], ticks[-1], tuple((tick, label(tick)) for tick in ticks))
 
 
+def price_axis(values: Sequence[float], label: Callable[[float], str]) -> Axis:
+    """From zero; or in powers of ten, where the cheap ones would otherwise lie on top of each other."""
+    if not 0 < 30 * min(values) < max(values):
+        return axis([0, *values], label)
+    powers = range(math.floor(math.log10(min(values))), math.ceil(math.log10(max(values))) + 1)
+    ticks = tuple((10.0**power, label(10.0**power)) for power in powers[:: math.ceil(len(powers) / 5)])
+    return Axis(10.0 ** powers[0], 10.0 ** powers[-1], ticks, is_logarithmic=True)
+
+
 def value_axis(values: Iterable[float], unit: Unit) -> Axis:
-    return axis(values, lambda value: f"{value * 100:.6g}%" if unit.share else f"{value:,.6g}")
+    return axis(values, lambda value: f"{value * 100:.6g}%" if unit.share else _tick(value, unit))
 
 
 def difference_axis(values: Iterable[float], unit: Unit) -> Axis:
     """It always includes zero."""
     factor = 100 if unit.share else 1
-    return axis([0.0, *values], lambda value: f"{value * factor:+,.6g}" if value else "0")
+    write = unit.delta if isinstance(unit, Price) else lambda value: f"{value * factor:+,.6g}"
+    return axis([0.0, *values], lambda value: write(value) if value else "0")
+
+
+def _tick(value: float, unit: Unit) -> str:
+    return unit.value(value) if isinstance(unit, Price) else f"{value:,.6g}"

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +53,8 @@ def read_cases(run: Run, rows: Sequence[int], strategies: Collection[str] | None
     )
     # The incumbent is in no plan's strategies, and comes first as the baseline.
     order = {(plan.name, name): i for plan in run.manifest.studies for i, name in enumerate(plan.strategies)}
-    records = map(TrialRecord.from_row, trials.to_pylist())
+    filled = [name for name in trials.column_names if trials[name].null_count < len(trials)]
+    records = map(TrialRecord.from_row, trials.select(filled).to_pylist())
     for trial in sorted(
         records, key=lambda t: (order.get((cases[t.case_row].study, t.strategy), -1), t.seed)
     ):
@@ -68,11 +70,12 @@ def add_outputs(run: Run, trials: Iterable[TrialRecord], *, transcripts: bool = 
     wanted = {(trial.case_row, trial.strategy, trial.seed): trial for trial in trials}
     for piece in output_pieces(run, sorted({row for row, _, _ in wanted})):
         keys = zip(*(piece[name].to_pylist() for name in ("case_row", "strategy", "seed")), strict=True)
-        for key, output, transcript, notes in zip(keys, *(piece[name] for name in LARGE), strict=True):
-            if key in wanted and transcripts:
-                wanted[key].transcript, wanted[key].notes = transcript.as_py(), notes.as_py()
-            if key in wanted and output.is_valid:
-                wanted[key].output = redact(output.as_py())
+        columns = (
+            piece[name].to_pylist() if transcripts or name == "output" else repeat(None) for name in LARGE
+        )
+        for key, output, transcript, notes in zip(keys, *columns, strict=False):
+            if trial := wanted.get(key):
+                trial.output, trial.transcript, trial.notes = output and redact(output), transcript, notes
 
 
 def _fields(text: str | None) -> dict[str, str]:

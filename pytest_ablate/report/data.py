@@ -53,6 +53,7 @@ def _study(study: StudyReport) -> dict[str, Any]:
         "metrics": {name: {"direction": s.direction, "unit": s.unit} for name, s in result.metrics.items()},
         "incomplete": result.incomplete,
         "counts": result.counts,
+        "raised": result.raised,
         "calls": result.calls,
         "against": result.plan.against,
         "changes": result.changes,

@@ -53,6 +53,8 @@ def _overview(report: Report) -> str:
 
 def _essentials(report: Report, study: StudyReport) -> Iterator[str]:
     yield f"### {_title(study.name, study.verdict)}\n\n{_text(summary.size(study))}"
+    if promotion := summary.promotion(study):
+        yield f"**{_text(promotion)}**"
     if study.result.incomplete:
         yield f"{summary.headline(study)}:\n\n" + _list(first(study.result.incomplete, 10))
     if effects := tables.effects(study):

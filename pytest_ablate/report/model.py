@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -17,7 +18,19 @@ from pytest_ablate.verdict.figures import Unit
 from pytest_ablate.verdict.result import CallCounts, StudyResult
 
 if TYPE_CHECKING:
-    from pytest_ablate.ledger.history import Drift, History
+    from pytest_ablate.ledger.history import Drift, Entry, History
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A study's scores at one time: those of one promotion, or of one run."""
+
+    created: str
+    label: str
+    """The receipt, or the commit."""
+    value: float
+    capabilities: Mapping[str, tuple[float, str]]
+    """Each one's value, and a text that changes when its cases do."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,10 @@ class StudyReport:
     """For each candidate, the capabilities that are worse than at their best promotion, worst first."""
     calls: tuple[str, ...] = ()
     """Sentences on its model calls."""
+    snapshots: tuple[Snapshot, ...] = ()
+    """Oldest first."""
+    promotion: Entry | None = None
+    """The receipt that this run's promotion wrote."""
 
     @property
     def name(self) -> str:
@@ -49,6 +66,15 @@ class StudyReport:
     @property
     def passed(self) -> bool:
         return self.verdict in (None, "pass")
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each strategy's one score: that of its first comparison, on the cases that both sides have."""
+        found = {strategy.name: strategy.value for strategy in self.result.strategies}
+        for c in reversed(self.result.comparisons):
+            if c.cases and c.baseline in found and not self.result.plan.races:
+                found |= {c.baseline: c.baseline_value, c.candidate: c.candidate_value}
+        return found
 
     @property
     def unit(self) -> Unit:
@@ -143,7 +169,18 @@ def _study(run: Run, result: StudyResult, ledger: Path | None) -> StudyReport:
             moves = past.drift({capability.name: capability.candidate_value for capability in c.capabilities})
             if c.role == "candidate" and (losses := tuple(d for d in moves if sign * d.drift < -1e-9)):
                 drift[c.candidate] = losses
-    return StudyReport(result, state, past, drift)
+    entries = past.entries if past else ()
+    promotion = next((entry for entry in entries if state.promoted and entry.run == run.manifest.id), None)
+    is_comparable = past and past.metric == result.plan.metric
+    snapshots = (_snapshot(entry) for entry in entries if is_comparable and math.isfinite(entry.value))
+    return StudyReport(result, state, past, drift, snapshots=tuple(snapshots), promotion=promotion)
+
+
+def _snapshot(entry: Entry) -> Snapshot:
+    capabilities = {
+        name: (own.value, own.suite) for name, own in entry.capabilities.items() if own.value is not None
+    }
+    return Snapshot(entry.created, f"receipt {entry.number}", entry.value, capabilities)
 
 
 def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:

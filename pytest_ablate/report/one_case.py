@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.report.amounts import duration
 from pytest_ablate.report.cases import add_outputs, read_cases, rows_of
 from pytest_ablate.report.difference import common_start, difference
 from pytest_ablate.report.screen import Screen
@@ -14,6 +13,7 @@ from pytest_ablate.store.run import Run
 from pytest_ablate.store.transcript import Exchange, Turn, read_transcript
 from pytest_ablate.study.trial import is_cost
 from pytest_ablate.text import count, dollars
+from pytest_ablate.verdict.figures import duration
 
 
 def render_case(run: Run, case_id: str, *, width: int, colour: bool) -> str:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pytest_ablate.report.amounts import unit_for
 from pytest_ablate.report.model import Report, StudyReport
 from pytest_ablate.study.plan import LOOKS
-from pytest_ablate.text import clip, count, dollars, some
-from pytest_ablate.verdict.comparison import GREEN, Comparison
+from pytest_ablate.text import count, dollars, some, told_apart
+from pytest_ablate.verdict.comparison import GREEN, Comparison, Slice, WorstCase
+from pytest_ablate.verdict.figures import Unit
 
 WORST_CASES = 3
 
@@ -25,6 +26,8 @@ class Explanation:
     reasons: tuple[str, ...]
     worst: tuple[str, ...]
     command: str | None
+    cases: tuple[WorstCase, ...]
+    """Those of which `worst` has the short names."""
 
     @property
     def heading(self) -> str:
@@ -69,6 +72,26 @@ def headline(study: StudyReport) -> str:
     return f"{gated[0].candidate} {study.verdict}ed the gate{against}"
 
 
+def promotion(study: StudyReport) -> str | None:
+    """That this run promoted a strategy, whatever its gates said, and why."""
+    if not study.state.promoted:
+        return None
+    if not (entry := study.promotion):
+        return "A strategy was promoted"
+    return f"{entry.candidate} was promoted, by receipt {entry.number}" + (
+        f": {entry.reason}" if entry.reason else ""
+    )
+
+
+def errors(study: StudyReport) -> list[str]:
+    """Where each strategy raised. The cases that are left then say little of that capability."""
+    lines = [
+        f"{e.strategy} raised on {e.cases:,} of {count(e.of, 'case')} of {e.capability}"
+        for e in study.result.raised
+    ]
+    return list(first(lines, 3))
+
+
 def standings(study: StudyReport) -> str | None:
     """Where the candidates of `best()` stand: the winner, or who led when the study was cut short."""
     race = study.result.race
@@ -107,19 +130,19 @@ def explanations(report: Report, study: StudyReport) -> list[Explanation]:
         # An ablation's arms are meant to lose cases, so only a gate makes those worth a look.
         if (study.result.plan.ablation and c.verdict is None) or c.verdict == "eliminated":
             is_shown = False
-        worst = (
-            tuple(dict.fromkeys(case.case for case in c.failing or c.worst))[:WORST_CASES] if is_shown else ()
-        )
+        named: dict[str, WorstCase] = {}
+        for case in (c.failing or c.worst) if is_shown else ():
+            named.setdefault(case.case, case)
+        worst = list(named)[:WORST_CASES]
         if reasons or worst or (c.verdict and not study.result.incomplete):
             command = next(filter(None, map(report.look_at, worst)), None)
-            shortened = tuple(clip(case, 60) for case in worst)
-            found.append(Explanation(c, pair_name(c), reasons, shortened, command))
+            cases = tuple(named[name] for name in worst)
+            found.append(Explanation(c, pair_name(c), reasons, tuple(told_apart(worst, 60)), command, cases))
     return found
 
 
-def change(study: StudyReport, c: Comparison) -> str:
+def change(unit: Unit, c: Comparison | Slice) -> str:
     """A comparison in words, such as "61.2% → 78.4%, +17.2pp (+13.9 … +20.6)"."""
-    unit = study.unit
     before, after = unit.value(c.baseline_value), unit.value(c.candidate_value)
     return f"{before} → {after}, {unit.delta(c.delta)} ({unit.interval(c.low, c.high)})"
 
@@ -142,7 +165,7 @@ def notes(study: StudyReport) -> list[str]:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
     lines += [line for c in result.comparisons for line in _labels(study, c)]
     lines += [_drift(study, name) for name in study.drift]
-    return [*lines, *result.notes, *study.calls, *filter(None, [_effort(study)])]
+    return [*lines, *errors(study), *result.notes, *study.calls, *filter(None, [_effort(study)])]
 
 
 def _labels(study: StudyReport, comparison: Comparison) -> Iterator[str]:

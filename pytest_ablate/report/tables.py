@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_ablate.report.amounts import MONEY, TIME, duration, unit_for
+from pytest_ablate.report.amounts import unit_for
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.report.summary import outcome
 from pytest_ablate.study.plan import NO_BASELINE
 from pytest_ablate.text import dollars
 from pytest_ablate.verdict.comparison import Capability, Comparison
-from pytest_ablate.verdict.figures import MISSING, PLAIN, Unit
+from pytest_ablate.verdict.figures import MISSING, MONEY, PLAIN, TIME, Unit, duration
+from pytest_ablate.verdict.result import Raised
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 TONES: dict[str | None, Tone] = {
-    **dict.fromkeys(["pass", "helps"], "good"),
+    **dict.fromkeys(["pass", "promoted", "helps"], "good"),
     **dict.fromkeys(["fail", "incomplete", "hurts"], "bad"),
     **dict.fromkeys(["inconclusive", "churns", "dormant", "bypassed"], "doubt"),
 }
@@ -36,7 +37,7 @@ class TableRow:
     tone: Tone = "plain"
     """The tone of the last cell."""
     span: tuple[float, float, float] | None = None
-    """A difference with the ends of its interval, for views that draw."""
+    """A difference or a value, with the ends of its interval, for views that draw."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ def ranking(study: StudyReport, cost: str | None = None) -> Table:
                 else f"{unit.value(each.low)} … {unit.value(each.high)}",
                 "" if each.cost is None else price.value(each.cost),
                 "yes" if each.frontier else "",
-            )
+            ),
+            span=(each.value, each.low, each.high),
         )
         for each in result.ranking
     )
@@ -257,12 +259,13 @@ def capabilities(study: StudyReport, comparison: Comparison) -> Table:
         ordered = []
     values = (value for c in ordered for value in (c.baseline_value, c.candidate_value))
     unit = unit_for(study.result, comparison.metric, *values)
+    raised = {e.capability: e for e in study.result.raised if e.strategy == comparison.candidate}
     topped_up = any(c.seeds > len(study.result.plan.seeds) for c in ordered)
     rows = []
     for c in ordered:
         floor = "" if c.floor is None else unit.value(c.floor)
         figures = (unit.value(c.baseline_value), unit.value(c.candidate_value), unit.delta(c.delta), floor)
-        state, tone = _state(c)
+        state, tone = _state(c, raised.get(c.name))
         rows.append(TableRow((c.name, f"{c.cases:,}", str(c.seeds) * topped_up, *figures, state), tone))
     header = ("capability", "cases", "seeds", *_arms(comparison), "delta", "floor", "status")
     return Table(header, tuple(rows), unit, worded=True)
@@ -282,9 +285,9 @@ def seeds(study: StudyReport) -> Table:
 
 
 def prices(study: StudyReport) -> Table:
-    unit = study.unit
+    unit, own = study.unit, study.scores
     rows = tuple(
-        TableRow((s.name, unit.value(s.value), dollars(s.cost), duration(s.latency)))
+        TableRow((s.name, unit.value(own[s.name]), dollars(s.cost), duration(s.latency)))
         for s in study.result.strategies
     )
     return Table(("strategy", metric_name(study), "cost", "latency"), rows, unit)
@@ -351,7 +354,11 @@ def _arms(comparison: Comparison) -> tuple[str, str]:
     return names if max(map(len, names)) <= 12 else ("baseline", comparison.role)
 
 
-def _state(capability: Capability) -> tuple[str, Tone]:
+def _state(capability: Capability, raised: Raised | None) -> tuple[str, Tone]:
+    if raised:
+        state, tone = _state(capability, None)
+        errors = f"raised on {raised.cases:,} of {raised.of:,}"
+        return (errors, "doubt") if tone == "plain" else (f"{state}; {errors}", tone)
     rules = " and ".join(map(str, capability.rules))
     broken = f"breaks rule{'s' * (len(capability.rules) > 1)} {rules}" if rules else "breach"
     if capability.best_receipt:

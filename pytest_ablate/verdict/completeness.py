@@ -224,13 +224,17 @@ class Completeness:
             for text, times in Counter(texts).most_common(3):
                 row, case, column = places[texts.index(text)]
                 said = self.trial_index.run.trials["error"][int(self.index[row, case, column])].as_py()
-                said = said and redact(said[:10_000])  # a table's errors have not been redacted yet
+                # A table's errors have not been redacted yet.
+                said = clip(redact(said[:10_000]), 500) if said else "the score is NaN or beyond 1e100"
                 yield (
                     f"{count(times, 'trial')} of {int(self.owed.sum()):,} ended in an error, such as "
-                    f"{self._trial(row, case, column)}: {said or 'the score is NaN or beyond 1e100':.500}"
+                    f"{self._trial(row, case, column)}: {said}"
                 )
             if (kinds := len(set(texts))) > 3:
-                yield f"there are {len(texts):,} errors in all, with {kinds:,} different messages"
+                yield (
+                    f"there are {len(texts):,} errors in all, with {kinds:,} different messages, "
+                    "which the HTML report lists"
+                )
 
     def _missing(self) -> Iterator[str]:
         missing = self._is(Status.missing)

@@ -87,7 +87,7 @@ def confusion(found: Estimate, labels: Labels) -> Confusion | None:
 
 def slices(measure: Measure, contrasts: Sequence[Contrast], field: str) -> list[tuple[Slice, ...]]:
     """For each contrast, one for each value of the field. Cases without the field are in none."""
-    codes, values = _field(measure.trial_index, field)
+    codes, values = field_values(measure.trial_index, field)
     if len(values) > MOST_SLICES:
         raise InputError(
             f"the field {field!r} has {len(values):,} values, and slices take at most {MOST_SLICES:,}. "
@@ -104,7 +104,8 @@ def slices(measure: Measure, contrasts: Sequence[Contrast], field: str) -> list[
     return [tuple(own) for own in parts]
 
 
-def _field(trial_index: TrialIndex, field: str) -> tuple[Ints, list[str]]:
+def field_values(trial_index: TrialIndex, field: str) -> tuple[Ints, list[str]]:
+    """Each case's value, as a number into the sorted values."""
     texts = trial_index.run.cases["fields"].to_pylist()
     cases = [orjson.loads(texts[row] or "{}") for row in trial_index.rows.tolist()]
     cases = [case if isinstance(case, dict) else {} for case in cases]

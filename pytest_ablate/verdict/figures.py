@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.study.plan import StudyPlan
-from pytest_ablate.text import number
+from pytest_ablate.text import dollars, number, short
 
 MISSING = "n/a"
 
@@ -17,6 +18,11 @@ class Unit:
     """Shares are shown as percentages and their differences in points. Anything else is shown as it is."""
 
     share: bool = False
+
+    @property
+    def name(self) -> str:
+        """By which the HTML page's script knows it."""
+        return "share" if self.share else "number"
 
     def value(self, value: float) -> str:
         if math.isnan(value):
@@ -52,6 +58,44 @@ class Unit:
 PLAIN = Unit()
 
 
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    factor, name = (
+        (1, "s") if not 0 < abs(seconds) < 1 else (1e3, "ms") if abs(seconds) >= 1e-3 else (1e6, "µs")
+    )
+    return short(seconds * factor) + name
+
+
+@dataclass(frozen=True)
+class Price(Unit):
+    """Money or time."""
+
+    write: Callable[[float], str] = dollars
+    measures: str = "dollars"
+
+    @property
+    def name(self) -> str:
+        return self.measures
+
+    def value(self, value: float) -> str:
+        return self.write(value) if math.isfinite(value) else super().value(value)
+
+    def signed(self, delta: float) -> str:
+        delta = round(delta, 12) + 0.0
+        return (
+            ("+" if delta > 0 else "") + self.write(delta) if math.isfinite(delta) else super().signed(delta)
+        )
+
+
+MONEY, TIME = Price(), Price(write=duration, measures="seconds")
+_MILLISECONDS = Price(write=lambda value: duration(value / 1000), measures="milliseconds")
+
+
 def unit_of(plan: StudyPlan, spec: MetricSpec, *values: float) -> Unit:
+    if spec.of.casefold() == "latency_ms":
+        return _MILLISECONDS
+    if spec.unit in ("dollars", "seconds"):
+        return MONEY if spec.unit == "dollars" else TIME
     in_range = all(0 <= round(value, 9) <= 1 for value in values if not math.isnan(value))
     return Unit(spec.unit == "share" and plan.scale in (None, (0, 1)) and in_range)

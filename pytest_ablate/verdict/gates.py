@@ -222,8 +222,19 @@ def _unconfirmed(evidence: Evidence, gate: GuardingGate) -> list[str]:
 
 def _uncleared(evidence: Evidence, gate: GuardingGate) -> list[str]:
     names = [c.name for c in evidence.guard.having("unresolved") if not c.breach]
-    drop = f"a drop of {gate.max_drop:g} is not ruled out in {some(names)}"
+    largest = _largest_drop(evidence, gate, "the baseline" if evidence.estimate.measure.is_relative else None)
+    drop = f"a drop of {largest} is not ruled out in {some(names)}"
     return [f"{drop}: more seeds or cases there would settle it"] if names else []
+
+
+def _largest_drop(evidence: Evidence, gate: GuardingGate, share_of: str | None) -> str:
+    """`max_drop` in the metric's own unit."""
+    if share_of:
+        return f"{gate.max_drop * 100:g}% of {share_of}"
+    low, high = evidence.estimate.measure.scale or (0.0, 1.0)
+    return (
+        f"{gate.max_drop * 100:g}pp" if evidence.unit.share else evidence.size(gate.max_drop * (high - low))
+    )
 
 
 def _one_seed(evidence: Evidence) -> str:
@@ -246,8 +257,7 @@ def _breach(evidence: Evidence, gate: GuardingGate, capability: Capability) -> s
         relative = f"over {gate.tolerance * 100:g}% of the way to the worst value"
     else:
         relative = f"below {(1 - gate.tolerance) * 100:g}% of {origin}"
-    whole = f" of {origin}" if is_ratio else "" if measure.scale == (0, 1) else " of the scale"
-    rules = {2: relative, 3: f"by more than {gate.max_drop:g}{whole}"}
+    rules = {2: relative, 3: f"by more than {_largest_drop(evidence, gate, origin if is_ratio else None)}"}
     what = "" if evidence.subject == "the score" or capability.by_case else f" ({measure.name})"
     verb = "rose" if measure.lower_is_better else "fell"
     broken = ", and ".join(rules[rule] for rule in capability.rules)

@@ -20,6 +20,7 @@ from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.against import changes_of, idle_baseline, ref_notes
+from pytest_ablate.verdict.by_case import ByCase
 from pytest_ablate.verdict.calls import count_calls, divergences
 from pytest_ablate.verdict.comparer import Comparer, Pair
 from pytest_ablate.verdict.comparison import Comparison
@@ -88,6 +89,10 @@ def judge(
         race=standings,
         changes=changes_of(completeness.trial_index),
         calls=count_calls(completeness.trial_index),
+        raised=ByCase(comparer).by_capability()
+        if counts.errors or counts.zeroed or counts.excluded_cases
+        else (),
+        source=ByCase(comparer),
     )
 
 

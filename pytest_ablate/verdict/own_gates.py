@@ -12,6 +12,7 @@ from pytest_ablate.study.gates import AtLeast, AtMost, MustPass
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.evidence import Evidence, GateOutcome
+from pytest_ablate.verdict.figures import unit_of
 
 
 def bound(evidence: Evidence, gate: AtMost | AtLeast) -> GateOutcome:
@@ -24,9 +25,12 @@ def bound(evidence: Evidence, gate: AtMost | AtLeast) -> GateOutcome:
         return GateOutcome("pass")
     own = measure.by_case(candidate)
     beyond = np.flatnonzero(sign * (own - gate.bound) > 0)
+    found, limit = map(unit_of(evidence.plan, measure.spec, value, gate.bound).value, (value, gate.bound))
     return GateOutcome(
         "fail",
-        (f"{evidence.subject} is {value:.6g}, and must be {gate.kind.replace('-', ' ')} {gate.bound:g}",),
+        (
+            f"{evidence.subject} is {'just past ' * (found == limit)}{found}, and must be {gate.kind.replace('-', ' ')} {limit}",
+        ),
         cases=details.named_cases(evidence.estimate, beyond[np.argsort(-sign * own[beyond], kind="stable")]),
     )
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Protocol
 
+from pytest_ablate.stats.resample import Bools, Floats, Ints
 from pytest_ablate.store.run import GateResult, RefChanges
 from pytest_ablate.study.gates import GainGate, LiteralV2
 from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.study.plan import Batch, StudyPlan
-from pytest_ablate.verdict.comparison import GREEN, Comparison, Record
+from pytest_ablate.verdict.comparison import GREEN, Comparison, Record, Slice
 
 Finding = Literal["helps", "hurts", "not established", "churns", "dormant", "bypassed"]
 
@@ -164,6 +165,42 @@ class Standings(Record):
 
 
 @dataclass(frozen=True)
+class Raised(Record):
+    """On how many of a capability's cases a strategy raised an error, whatever `on_error` made of it."""
+
+    strategy: str
+    capability: str
+    cases: int
+    of: int
+
+
+class CaseSource(Protocol):
+    """Where a view fetches what is known of single cases. Arrays are over the study's cases."""
+
+    @property
+    def rows(self) -> Ints:
+        """Each case's row in the run."""
+
+    @property
+    def strategies(self) -> list[str]: ...
+
+    def values(self, metric: str) -> dict[str, Floats]:
+        """By strategy, over the planned seeds."""
+
+    def halfway(self, metric: str) -> float | None:
+        """The middle of the metric's scale, if it has one."""
+
+    def field(self, name: str) -> tuple[Ints, list[str]]: ...
+
+    def raised(self) -> dict[str, Bools]: ...
+
+    def errors(self) -> Iterator[tuple[int, str]]: ...
+
+    def every_pair(self, metric: str) -> dict[tuple[str, str], Slice]:
+        """Each two strategies once, with no correction for their number."""
+
+
+@dataclass(frozen=True)
 class StudyResult:
     """A study's comparisons, with all that a report says about them."""
 
@@ -188,6 +225,8 @@ class StudyResult:
     calls: CallCounts = CallCounts()
     changes: RefChanges | None = None
     """What differs from the baseline's git ref."""
+    raised: tuple[Raised, ...] = ()
+    source: CaseSource | None = field(default=None, compare=False, repr=False)
 
     @property
     def winner(self) -> str | None:

@@ -79,7 +79,7 @@ def test_a_candidate_that_fails_another_gate_cannot_win(lab):
     race(lab, 'gate=[ablate.best(), ablate.at_most("cost", 0.02)]', cases=1500)
     outcome = lab.run().green("fair won")
     (good,) = (c for c in outcome.comparisons if c["candidate"] == "good")
-    assert (good["verdict"], good["reasons"]) == ("eliminated", ["cost is 0.05, and must be at most 0.02"])
+    assert (good["verdict"], good["reasons"]) == ("eliminated", ["cost is $0.05, and must be at most $0.02"])
 
 
 def test_a_custom_gate_judges_the_leader_on_every_case(lab):

@@ -62,7 +62,7 @@ def test_mistakes_are_usage_errors_before_any_trial(lab, gate, marks, said):
 
 def test_a_study_with_no_strategies_can_be_bounded_promoted_and_verified(lab):
     project(lab, '[ablate.must_pass("golden"), ablate.at_least("mean", 0.95), ablate.at_most("cost", 1)]', "")
-    lab.outside(wrong="c5 current 0").run().red("the score is 0.9375, and must be at least 0.95", "cases: c5")
+    lab.outside(wrong="c5 current 0").run().red("the score is 93.8%, and must be at least 95.0%", "cases: c5")
     lab.outside().run("--ablate-promote").green("current")
     lab.ablate("ledger", "verify").green()
 

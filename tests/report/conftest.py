@@ -7,7 +7,9 @@ import pytest
 from pytest_ablate.report.model import build_report
 from pytest_ablate.store.runs import open_run
 from pytest_ablate.verdict.stored import judge_stored
+from tests.calls.provider import Provider
 from tests.lab import Lab, Outcome
+from tests.report.browser import browser, viewport, visit  # noqa: F401
 
 
 @dataclass
@@ -55,6 +57,20 @@ def _session_of(name):
         return run_session(lab, "--ablate-budget=100")
 
     return fixture
+
+
+@pytest.fixture(scope="session")
+def assistant(tmp_path_factory):
+    lab, server = Lab(tmp_path_factory.mktemp("assistant")), Provider()
+    server.script = lambda served: setattr(served, "tool", len(served.body["messages"]) == 2)
+    lab.env["PROVIDER"] = server.url
+    lab.write("pyproject.toml", "[tool.ablate.prices]\nm = {input = 5, output = 10}\n")
+    shutil.copy(Path(__file__).parent / "studies/assistant.py", lab.path / "test_assistant.py")
+    try:
+        return run_session(lab)
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 router, ablations, markup, doubts = map(_session_of, ["router", "ablations", "markup", "doubts"])

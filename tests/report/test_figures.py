@@ -2,8 +2,9 @@ import math
 
 import pytest
 
-from pytest_ablate.report.amounts import MONEY, TIME, unit_for
+from pytest_ablate.report.amounts import unit_for
 from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.verdict.figures import MONEY, TIME
 from pytest_ablate.verdict.result import StudyResult
 
 PLAN = StudyPlan("study", ("a", "b"), (("a", "b"),), ())
@@ -17,7 +18,7 @@ PLAN = StudyPlan("study", ("a", "b"), (("a", "b"),), ())
         ("judge_cost", "$0.25"),
         ("p95(latency)", "250ms"),
         ("latency_p50", "250ms"),
-        ("latency_ms", "0.250"),
+        ("latency_ms", "250µs"),
         ("mean/cost", "0.250"),
     ],
 )

@@ -6,11 +6,9 @@ import shutil
 import pytest
 
 import pytest_ablate as ablate
+from tests.report.browser import PHONE, column, found, listed, ready, section
 from tests.report.studies.markup import MARKUP
 
-playwright = pytest.importorskip("playwright.sync_api")
-
-PHONE = {"width": 360, "height": 740}
 # The lowest contrast between any text and what is behind it, as WCAG defines it.
 CONTRAST = """() => {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
@@ -33,50 +31,20 @@ CONTRAST = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a file. Any error, any refusal by the page's policy and any other request fails the test."""
-    tabs, trouble = [], []
-
-    def visit(path, **options):
-        tabs.append(tab := browser.new_page(offline=True, **options))
-        tab.on("pageerror", lambda error: trouble.append(error))
-        tab.on("console", lambda message: trouble.append(message.text))
-        tab.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-        tab.goto(path.as_uri())
-        return tab
-
-    yield visit
-    for tab in tabs:
-        tab.close()
-    assert trouble == []
-
-
-def listed(tab):
-    return tab.locator(".cases th code").all_inner_texts()
-
-
 def test_the_verdict_and_its_reason_come_first(router, visit):
     tab = visit(router.page)
     assert tab.title() == "FAIL: router"
     assert tab.inner_text("h1") == "✕ FAIL tfidf failed the gate against keywords"
     assert tab.get_by_text("refunds fell from").bounding_box()["y"] < 300
     assert tab.locator("h2").all_inner_texts() == [
+        "Errors",
         "Difference from the baseline",
         "Capabilities against their floors",
         "Other metrics",
         "Slices",
         "Seed spread",
-        "Score against cost and latency",
-        "Cases that changed",
+        "Score against cost",  # and not against microseconds of latency
+        "Cases",
     ]
 
 
@@ -89,23 +57,6 @@ def test_the_forest_plot_is_drawn_to_scale(router, visit):
         assert ends == pytest.approx([c["low"], c["high"]], abs=0.002)
 
 
-def test_changed_cases_are_searched_filtered_and_diffed(router, visit):
-    tab, comparison = visit(router.page), router.outcome.comparisons[0]
-    status = tab.get_by_role("status")
-    assert status.inner_text() == f"12 of {comparison['wins'] + comparison['losses']} shown"
-    assert listed(tab)[0] == comparison["worst"][0]["case"]
-    assert (tab.inner_text("del"), tab.inner_text("ins")) == ("refunds", "other")
-    left, right = (side.bounding_box() for side in tab.locator(".sides pre").all())
-    assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
-
-    tab.get_by_label("Direction").select_option("Won")
-    assert status.inner_text() == f"12 of {comparison['wins']} shown"
-    tab.get_by_label("Search cases").fill("LOGIN ticket")
-    assert set(tab.locator(".cases .good td:nth-child(2)").all_inner_texts()) == {"login"}
-    tab.get_by_label("Comparison").select_option("coin vs keywords")
-    assert status.inner_text() == "No case matches"
-
-
 def test_it_works_by_keyboard(router, visit):
     tab, second = visit(router.page), router.outcome.comparisons[0]["worst"][1]["case"]
     for key in ["Tab", "Enter"]:
@@ -113,12 +64,12 @@ def test_it_works_by_keyboard(router, visit):
     assert tab.get_attribute("html", "data-theme") == "dark"
     for key in ["Tab", "Tab", "Enter"]:
         tab.keyboard.press(key)
-    assert tab.inner_text(":focus[aria-expanded=true] code") == second
+    assert ready(tab).inner_text(":focus[aria-expanded=true] code") == second
     tab.keyboard.press("Space")
     assert tab.locator(".detail").count() == 0
-    for key in ["Tab"] * 11 + ["Enter"]:
+    for key in ["Tab"] * (20 - listed(tab).index(second)) + ["Enter"]:
         tab.keyboard.press(key)
-    assert tab.inner_text(":focus code") == listed(tab)[12]
+    assert tab.inner_text(":focus code") == listed(tab)[20]
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -129,8 +80,8 @@ def test_text_is_legible_in_both_schemes(doubts, visit, scheme):
     assert tab.evaluate(CONTRAST) >= 4.5
 
 
-def test_nothing_overflows_a_phone(router, ablations, markup, doubts, visit):
-    for session in (router, ablations, markup, doubts):
+def test_nothing_overflows_a_phone(router, ablations, markup, doubts, assistant, visit):
+    for session in (router, ablations, markup, doubts, assistant):
         assert visit(session.page, viewport=PHONE).evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -140,34 +91,82 @@ def test_all_but_the_cases_show_without_javascript(ablations, visit):
 
 
 def test_users_text_stays_text(markup, visit):
-    tab = visit(markup.page)
-    for closed in tab.locator(".cases [aria-expanded=false]").element_handles():
-        closed.click()
+    tab, outputs = visit(markup.page), ""
+    for toggle in tab.locator(".cases tbody th button").all()[::-1]:
+        toggle.click()
+        outputs += "\n".join(tab.locator("pre").all_inner_texts())
+        assert tab.locator("img, i, u, b b, a:not([href^='#'])").count() == 0
     assert tab.title() == "FAIL: <b>study</b> | @team"
-    assert tab.locator("img, i, u, b b, a:not([href^='#'])").count() == 0
-    assert tab.locator("script").count() == 2
-    outputs = "\n".join(tab.locator("pre").all_inner_texts())
+    assert tab.locator("script").count() == 3
     assert [text for text in MARKUP if text.isprintable() and text not in outputs] == []
     assert r"\x1b[2J" in outputs and "\u202e" not in tab.content()
+    for link in section(tab, "Capabilities against their floors").locator("details[open] a").all():
+        link.click()
+        assert found(ready(tab)) == 2
 
 
-def test_long_outputs_are_cut_around_their_difference(tmp_path, visit):
-    rows = [
-        {
-            "case": "long",
-            "strategy": name,
-            "score": score,
-            "output": f"{'same ' * 9000}{name}{' same' * 9000}",
-        }
-        for score, name in enumerate(["old", "new"])
+def test_each_figure_has_one_unit(lab, session, visit):
+    lab.study("""
+        gates = [ablate.gate_v2(), ablate.at_most("latency", 0.05), ablate.at_most("p95(latency_ms)", 50)]
+        study = ablate.Study("s", {"old": 1, "new": 0.75}, gate=gates, max_seeds=1)
+
+        @study.task([{"id": n} for n in range(40)])
+        def test_it(case, strategy, trial):
+            trial.log(latency_ms=90 / strategy)
+            return strategy
+    """)
+    text = visit(session(lab).page).inner_text("main")
+    assert "from 100.0% to 75.0%: below 95% of the baseline, and by more than 15pp" in text
+    assert "latency is 120ms, and must be at most 50ms" in text and "p95(latency_ms) is 120ms" in text
+    assert not re.search(r"(?<![\d.])0\.\d+(?![\d%ps])", text)
+
+
+NIGHTLY = """
+    study = ablate.Study("s", {options}, gate=ablate.no_regression(), max_seeds=1)
+
+    @study.task([{{"id": n, "topic": "ab"[n % 2]}} for n in range(100)], capability="topic")
+    def test_it(case, strategy):
+        return case["topic"] == "a" or case["id"] >= int(outside("lost"))
+"""
+
+
+def assert_history(tab):
+    table = section(tab, "History").locator("table")
+    assert column(table, 1) == ["overall", "b", "a"] and column(table, 6) == ["-10.0pp", "-20.0pp", "0.0pp"]
+    heights = [
+        float(dot.get_attribute("cy")[:-1])
+        for dot in table.locator("tbody tr").nth(1).locator("circle").all()
     ]
-    ablate.compare(rows, "old", html=tmp_path / "report.html")
-    tab = visit(tmp_path / "report.html")
-    assert (tab.inner_text("del"), tab.inner_text("ins")) == ("old", "new")
-    assert re.fullmatch("….{1990,1998}…", tab.locator("pre").first.inner_text())
+    assert len(heights) == 3 and heights[1] - heights[0] == pytest.approx(
+        (heights[2] - heights[0]) / 10, abs=0.1
+    )
 
 
-def test_100_000_trials_stay_under_10_mb_and_say_what_is_left_out(tmp_path, visit):
+def test_a_promotion_says_so_and_the_ledger_gives_each_capabilitys_history(lab, session, visit, viewport):
+    lab.study(NIGHTLY.format(options="baseline=ablate.INCUMBENT"))
+    tab = visit(session(lab.outside(lost=0), "--ablate-promote", "--ablate-reason=the start").page)
+    assert tab.inner_text("h1") == "✓ PROMOTED current was promoted, by receipt 1: the start"
+    assert "no incumbent" not in tab.inner_text("main")
+    lab.outside(lost=2).run("--ablate-promote").green()
+    ran = session(lab.outside(lost=20), "--ablate-promote", "--ablate-reason=cheaper", "--ablate-accept-loss")
+    tab = visit(ran.page, viewport=viewport)
+    assert tab.title() == "PROMOTED: s" and "promoted, by receipt 3: cheaper" in tab.inner_text("h1")
+    assert "b fell from" in tab.inner_text(".verdict") and "promoted, by receipt 3" in ran.markdown
+    assert_history(tab)
+
+
+def test_a_folder_of_runs_gives_each_capabilitys_history(lab, visit):
+    lab.study(NIGHTLY.format(options='{"old": 0, "new": 1}'))
+    for lost in (0, 2, "broken", 20):
+        lab.outside(lost=lost).run()
+    shutil.copytree(lab.runs()[0], lab.path / ".ablate/copy")
+    lab.ablate("report", lab.runs()[-1], "--history=.ablate", "--html=page.html").green()
+    assert_history(visit(lab.path / "page.html"))
+    (lab.path / ".ablate/report.json").write_text("{")
+    assert lab.ablate("report", "--history=.ablate").says("report.json is damaged").status == 2
+
+
+def test_a_large_run_has_every_case_and_says_which_rows_are_left_out(tmp_path, visit):
     rows = [
         {
             "case": n,
@@ -176,14 +175,10 @@ def test_100_000_trials_stay_under_10_mb_and_say_what_is_left_out(tmp_path, visi
             "capability": n % 3000,
             "output": f"<{n} {name}é" * 40,
         }
-        for n in range(50_000)
+        for n in range(10_000)
         for side, name in enumerate(["old", "new"])
     ]
     ablate.compare(rows, "old", html=tmp_path / "report.html")
-    assert (tmp_path / "report.html").stat().st_size < 10_000_000
-    text = visit(tmp_path / "report.html").inner_text("main").replace(",", "")
-    left_out, shown = re.search(
-        r"the (\d+) smallest of 50000 changes.*12 of (\d+) shown", text, re.S
-    ).groups()
-    assert int(left_out) + int(shown) == 50_000 and int(shown) > 1_000
-    assert "Left out: 2800 more rows" in text
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    tab = visit(tmp_path / "report.html")
+    assert found(tab) == 10_000 and "Left out: 2,800 more rows" in tab.inner_text("main")

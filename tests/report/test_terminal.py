@@ -38,7 +38,7 @@ def test_the_table_has_the_figures_of_the_json(router):
 
 
 def test_it_says_what_broke_and_its_command_shows_the_worst_case(router):
-    assert re.search(r"refunds fell from .*below 95% of the baseline, and by more than 0.15", router.terminal)
+    assert re.search(r"refunds fell from .*below 95% of the baseline, and by more than 15pp", router.terminal)
     _, *arguments = shlex.split(re.search(r"look at one: (.*)", router.terminal)[1])
     case = arguments[-1]
     assert case == router.outcome.comparisons[0]["worst"][0]["case"]

@@ -37,7 +37,7 @@ def test_rules_two_and_three_on_exact_scores(gate, before, after, rules):
 def test_a_breach_is_put_in_words():
     found = two(0.84, 0.66, "v2")
     assert says(
-        found.reasons, "weak fell from 84.0% to 66.0%: below 95% of the baseline, and by more than 0.15"
+        found.reasons, "weak fell from 84.0% to 66.0%: below 95% of the baseline, and by more than 15pp"
     )
     assert says(found.reasons, "one seed")
     assert {case.capability for case in found.worst} == {"weak"}
@@ -222,7 +222,7 @@ def test_a_list_of_gates_gives_its_worst_verdict_and_every_reason():
     assert judged("no-regression,at-most:cost:2").verdict == "pass"
     assert judged("no-regression,v2").verdict == "inconclusive"
     found = judged("no-regression,v2,at-most:cost:1")
-    assert (found.verdict, found.reasons[0]) == ("fail", "cost is 2, and must be at most 1")
+    assert (found.verdict, found.reasons[0]) == ("fail", "cost is $2.00, and must be at most $1.00")
     assert says(found.reasons, "could be chance")
 
 
