@@ -26,11 +26,11 @@ def bound(evidence: Evidence, gate: AtMost | AtLeast) -> GateOutcome:
     own = measure.by_case(candidate)
     beyond = np.flatnonzero(sign * (own - gate.bound) > 0)
     found, limit = map(unit_of(evidence.plan, measure.spec, value, gate.bound).value, (value, gate.bound))
+    if found == limit:
+        found = f"just {'over' if sign > 0 else 'under'} {limit}"
     return GateOutcome(
         "fail",
-        (
-            f"{evidence.subject} is {'just past ' * (found == limit)}{found}, and must be {gate.kind.replace('-', ' ')} {limit}",
-        ),
+        (f"{evidence.subject} is {found}, and must be {gate.kind.replace('-', ' ')} {limit}",),
         cases=details.named_cases(evidence.estimate, beyond[np.argsort(-sign * own[beyond], kind="stable")]),
     )
 

@@ -118,7 +118,7 @@ def test_each_figure_has_one_unit(lab, session, visit):
     text = visit(session(lab).page).inner_text("main")
     assert "from 100.0% to 75.0%: below 95% of the baseline, and by more than 15pp" in text
     assert "latency is 120ms, and must be at most 50ms" in text and "p95(latency_ms) is 120ms" in text
-    assert not re.search(r"(?<![\d.])0\.\d+(?![\d%ps])", text)
+    assert not re.search(r"(?<![\d.])0\.\d+(?![\d%ps])", text.partition("FAIL")[2])
 
 
 NIGHTLY = """

@@ -163,7 +163,7 @@ def test_each_error_is_told_whole_and_its_capability_is_not_cleared(lab, session
     lab.study("""
         study = ablate.Study("s", {"old": 0, "new": 1}, gate=ablate.no_regression(), max_seeds=1)
 
-        @study.task([{"id": n, "topic": ["refunds", "other"][n // 50]} for n in range(100)], capability="topic")
+        @study.task([{"id": n, "kind": ["refunds", "other"][n // 50]} for n in range(100)], capability="kind")
         def test_it(case, strategy, trial):
             trial.log(cost=0.01 + strategy)
             if strategy and 14 <= case["id"] < 50:
@@ -234,7 +234,8 @@ def test_many_strategies_are_ranked_and_told_apart_and_any_two_compare(data, tmp
     assert column(table, 3)[5] == f"{ranking[5].rank_low}–{ranking[5].rank_high}"
     labels = tab.eval_on_selector_all(
         "text.name",
-        "all => all.map(n => [n.firstChild.data, n.lastChild.textContent, n.matches('.minor'), n.getBoundingClientRect()])",
+        "all => all.map(n => [n.firstChild.data, n.lastChild.textContent, n.matches('.minor'), "
+        "n.getBoundingClientRect()])",
     )
     assert len({label for label, *_ in labels}) == 24
     assert {name for _, name, is_minor, _ in labels if not is_minor} >= {

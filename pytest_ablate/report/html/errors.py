@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from pytest_ablate import arrow_io
+from pytest_ablate.report.html.sections import address
 from pytest_ablate.report.model import StudyReport
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import Run
@@ -24,9 +25,7 @@ class Message:
     trials: str
     """In words, such as "3 trials of new, scored 0"."""
     case: str
-    task: str
-    strategy: str
-    seed: int
+    link: str
 
 
 def messages(run: Run, study: StudyReport) -> tuple[list[Message], int]:
@@ -44,7 +43,7 @@ def messages(run: Run, study: StudyReport) -> tuple[list[Message], int]:
         counts = Counter(name for _, name in trials)
         who = ", ".join(f"{count(times, 'trial')} of {name}" for name, times in counts.most_common())
         text = clip(redact(first["error"] or "the score is NaN or beyond 1e100"), _LONGEST)
-        found.append(
-            Message(text, who + _BECAME.get(first["status"], ""), case, task, strategy, first["seed"])
-        )
+        comparison = next((c for c in study.result.comparisons if c.candidate == strategy), None)
+        link = address(study, comparison, **{"case": case, "in": task, "seed": first["seed"]})
+        found.append(Message(text, who + _BECAME.get(first["status"], ""), case, link))
     return found, len(alike)

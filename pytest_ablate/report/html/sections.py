@@ -172,7 +172,7 @@ def scores(study: StudyReport) -> Figure:
     links: list[str | None] = []
     for row in table.rows:
         own = next((c for c in left if row.span and c.candidate == row.cells[0]), None)
-        links.append(own and address(study, own))
+        links.append(address(study, own) if own else None)
         left = [c for c in left if c is not own]
     return forest(table, links=links)
 
