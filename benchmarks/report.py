@@ -1,10 +1,11 @@
 """What each view of a stored run costs, beside judging that run, and how fast Chromium opens the page.
 
 pip install playwright   # and put chromium on PATH
-python benchmarks/report.py
+python -m benchmarks.report
 """
 
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -20,12 +21,15 @@ from pytest_ablate.report.model import build_report
 from pytest_ablate.report.one_case import render_case
 from pytest_ablate.store.runs import open_run
 from pytest_ablate.verdict import judge
+from tests.calls.provider import Provider
 
 STUDY = """
 import os, random, zlib
+import httpx2
 import pytest_ablate as ablate
 
-cases, strategies, seeds, capabilities, length = map(int, os.environ["SHAPE"].split())
+client = httpx2.Client(base_url=os.environ["PROVIDER"], verify=False)
+cases, strategies, seeds, capabilities, length, turns = map(int, os.environ["SHAPE"].split())
 arms = {f"s{i}": i for i in range(strategies)}
 study = ablate.Study("bench", arms, seeds=seeds, max_seeds=seeds, slices=["kind"])
 WORDS = " ".join(f"w{n}" for n in random.Random(0).choices(range(5000), k=100_000))
@@ -40,17 +44,40 @@ CASES = [
 def test_answers(case, strategy, seed):
     draw = zlib.crc32(f"{case['id']} {strategy} {seed}".encode()) * 2654435761 >> 16
     start = draw % 400_000
+    messages = []
+    for turn in range(turns):  # the strategies part at the fourth
+        place = zlib.crc32(f"{case['id']} {turn} {strategy * (turn > 2)}".encode()) % 400_000
+        messages.append({"role": "user", "content": WORDS[place : place + 200]})
+        reply = client.post("/v1/chat/completions", json={"model": "m", "messages": messages}).json()
+        messages.append(reply["choices"][0]["message"])
     output = WORDS[start : start + length]
     return ablate.Result(draw % 100 < 60 + strategy, output=output, metrics={"cost": 0.001})
 """
-# Cases, strategies, seeds, capabilities, and the characters of an output.
+# Cases, strategies, seeds, capabilities, the characters of an output, and turns of a conversation.
 SHAPES = {
-    "1,200 trials": (200, 2, 3, 5, 200),
-    "100,000 trials": (25_000, 2, 2, 14, 200),
-    "1,000,000 trials": (250_000, 2, 2, 14, 200),
-    "100,000 trials of 40 strategies, 250 capabilities": (2_500, 40, 1, 250, 200),
-    "6,000 trials of 100 kB": (1_000, 2, 3, 5, 100_000),
+    "1,200 trials": (200, 2, 3, 5, 200, 0),
+    "2,000 cases with ten turns on both sides": (2_000, 2, 1, 14, 400, 10),
+    "100,000 trials": (25_000, 2, 2, 14, 200, 0),
+    "1,000,000 trials": (250_000, 2, 2, 14, 200, 0),
+    "100,000 trials of 40 strategies, 250 capabilities": (2_500, 40, 1, 250, 200, 0),
+    "6,000 trials of 100 kB": (1_000, 2, 3, 5, 100_000, 0),
 }
+
+
+SEARCH = """words => {
+  const start = performance.now(), box = document.querySelector("input[type=search]");
+  box.value = words;
+  box.dispatchEvent(new Event("input"));
+  document.body.getBoundingClientRect();
+  return (performance.now() - start) / 1000;
+}"""
+"""The seconds from a key to the new rows, laid out."""
+rng = random.Random(0)
+
+
+def answer(served):
+    provider.served.clear()
+    served.text = " ".join(f"w{n}" for n in rng.choices(range(5000), k=70))
 
 
 def stored_run(folder, shape):
@@ -82,7 +109,8 @@ def measure(folder, shape, browser):
     (file := folder / "report.html").write_text(views[-1][0], encoding="utf-8")
     tab = browser.new_page()
     _, opening = timed(lambda: (tab.goto(file.as_uri()), tab.wait_for_selector(".cases .detail")))
-    _, searching = timed(tab.fill, "input[type=search]", "w17 w4")
+    tab.wait_for_timeout(1000)
+    searching = max(tab.evaluate(SEARCH, words) for words in ("w17 w4", "nowhere", "w"))
     tab.close()
     seconds = [judging, *(seconds for _, seconds in views), showing, opening, searching]
     ratio = sum(seconds for _, seconds in views) / judging
@@ -102,4 +130,6 @@ def main():
 
 
 if __name__ == "__main__":
+    provider = Provider()
+    provider.script, os.environ["PROVIDER"] = answer, provider.url
     main()

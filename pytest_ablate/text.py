@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 # Control characters drive terminals, direction overrides reorder text, and surrogates cannot be saved.
@@ -42,20 +42,29 @@ def clip(text: str, length: int) -> str:
 
 
 def told_apart(names: Sequence[str], length: int) -> list[str]:
-    """The names in at most this length. Each keeps the part in which it differs from the one most like it."""
-    ordered, shortened = sorted(names), {}
-    for before, name, after in zip(["", *ordered], ordered, [*ordered[1:], ""], strict=False):
-        shared = max(len(os.path.commonprefix([name, other])) for other in (before, after))  # noqa: RUF071
-        if len(name) <= length or shared < length // 2:
-            shortened[name] = clip(name, length)
-        else:
-            start = min(shared - length // 2 + 1, len(name) - length + 1)
-            shortened[name] = clip(f"…{name[start:]}", length)
-    counts = Counter(shortened.values())
-    numbered = (f"{clip(shortened[name], length - 4)} #{place}" for place, name in enumerate(names, 1))
-    return [
-        other if counts[shortened[n]] > 1 else shortened[n] for n, other in zip(names, numbered, strict=True)
-    ]
+    """Distinct names in at most this length. What goes first is the start that they have in common."""
+    if max(map(len, names), default=0) <= length:
+        return list(names)
+    if len(names) > 1 and (common := _common_start(names)):
+        return [f"…{rest}" for rest in told_apart([name[common:] for name in names], length - 1)]
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for name in names:
+        alike[clip(name, length)].append(name)
+    shortened: dict[str, str] = {}
+    for clipped, group in alike.items():
+        start = clipped[: length // 2]
+        can_part = len(set(group)) > 1 and start
+        rests = told_apart([name[len(start) :] for name in group], length - len(start)) if can_part else []
+        shortened |= {name: start + rest for name, rest in zip(group, rests, strict=False)} or {
+            group[0]: clipped
+        }
+    return [shortened.get(name, clip(name, length)) for name in names]
+
+
+def _common_start(names: Sequence[str]) -> int:
+    """Its length, without the word in which they part, unless that word is long."""
+    shared = os.path.commonprefix(list(names))  # noqa: RUF071, these are no paths
+    return len(re.sub(r"[^\W_]{0,8}\Z", "", shared))
 
 
 def number(value: float) -> str:

@@ -46,12 +46,14 @@ def axis(values: Iterable[float], label: Callable[[float], str]) -> Axis:
 
 
 def price_axis(values: Sequence[float], label: Callable[[float], str]) -> Axis:
-    """From zero; or in powers of ten, where the cheap ones would otherwise lie on top of each other."""
+    """From zero; or logarithmic, where the cheap ones would otherwise lie on top of each other."""
     if not 0 < 30 * min(values) < max(values):
         return axis([0, *values], label)
-    powers = range(math.floor(math.log10(min(values))), math.ceil(math.log10(max(values))) + 1)
-    ticks = tuple((10.0**power, label(10.0**power)) for power in powers[:: math.ceil(len(powers) / 5)])
-    return Axis(10.0 ** powers[0], 10.0 ** powers[-1], ticks, is_logarithmic=True)
+    low, high = min(values), max(values)
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    factors = (1, 3) if high < 1_000 * low else (1,)
+    ticks = [tick for power in powers for factor in factors if low <= (tick := factor * 10.0**power) <= high]
+    return Axis(low, high, tuple((tick, label(tick)) for tick in ticks), is_logarithmic=True)
 
 
 def value_axis(values: Iterable[float], unit: Unit) -> Axis:

@@ -1,9 +1,12 @@
 import math
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pytest_ablate.report.amounts import unit_for
 from pytest_ablate.study.plan import StudyPlan
+from pytest_ablate.text import told_apart
 from pytest_ablate.verdict.figures import MONEY, TIME
 from pytest_ablate.verdict.result import StudyResult
 
@@ -36,3 +39,12 @@ def test_prices_keep_three_digits_at_any_size():
     ]
     assert [TIME.value(v) for v in (100, 0.02, 3.456e-6, math.nan)] == ["100s", "20ms", "3.46µs", "n/a"]
     assert TIME.interval(-math.inf, 0.5) == "-∞ … +500ms"
+
+
+@given(
+    st.lists(st.text("ab-/ 1", min_size=1, max_size=60), min_size=1, max_size=8, unique=True),
+    st.sampled_from(["", "x/" * 30]),
+)
+def test_shortened_names_fit_and_can_be_told_apart(names, start):
+    shortened = told_apart([start + name for name in names], 30)
+    assert len(set(shortened)) == len(names) and max(map(len, shortened)) <= 30

@@ -233,7 +233,7 @@ def test_many_strategies_are_ranked_and_told_apart_and_any_two_compare(data, tmp
     assert column(table, 1) == [each.strategy for each in ranking]
     assert column(table, 3)[5] == f"{ranking[5].rank_low}–{ranking[5].rank_high}"
     labels = tab.eval_on_selector_all(
-        "text.name",
+        "text.name:visible",
         "all => all.map(n => [n.firstChild.data, n.lastChild.textContent, n.matches('.minor'), "
         "n.getBoundingClientRect()])",
     )

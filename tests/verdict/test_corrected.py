@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 
 import pytest_ablate as ablate
+from benchmarks.calibration import labels
 from pytest_ablate.cli import main
 from pytest_ablate.stats.correction import Sample, correct
 from tests.verdict.runs import Study, coins, says
@@ -218,12 +219,12 @@ def test_a_session_is_corrected_and_its_stored_run_stays_so(lab, kind, how):
 def test_labels_passed_to_the_judge_stop_a_gain_that_is_its_bias():
     old, new = coins(300, chance=0.74), coins(300, chance=0.63, seed=1)
     judged = np.maximum(new, coins(300, chance=0.75, seed=2))
-    labels = np.where(np.arange(300) < 60, 1.0, np.nan)
+    known = np.where(np.arange(300) < 60, 1.0, np.nan)
     study = Study({"old": old, "new": judged})
     assert study.compare().verdict == "pass"
-    found = study.fill("judge_leniency", old=0 * labels, new=(judged - new) * labels).compare()
+    found = study.fill("judge_leniency", old=0 * known, new=(judged - new) * known).compare()
     assert found.verdict == "inconclusive" and says(found.reasons, "the judge favours new", "ablate label")
-    even = (judged - new) * labels
+    even = (judged - new) * known
     assert study.fill("judge_leniency", old=even[::-1], new=even).compare().verdict == "pass"
 
 
@@ -236,3 +237,16 @@ def test_a_nearly_perfect_judge_is_not_taken_for_a_perfect_one():
         sample = Sample(np.arange(30), judged[:30], real[:30])
         promoted += correct(judged, np.ones(5_000), np.arange(5_000), sample).lower(0.025) > 0
     assert promoted <= 8
+
+
+def test_few_uneven_groups_keep_the_error_rate():
+    corrected, by_the_judge = labels.promoted(labels.JUDGES["10 uneven groups, of 400 down to 40"], 1_000)
+    assert corrected < 0.045 < 0.2 < by_the_judge
+
+
+def test_the_corrected_interval_covers_the_experts_difference_for_each_real_judge(data):
+    ratings = labels.read_ratings(data / "summeval/ratings.csv")
+    experts = ratings.pop("experts")
+    for judge in ratings.values():
+        corrected, by_the_judge, _ = labels.coverage(experts, judge, 300)
+        assert by_the_judge < 0.8 < 0.92 < corrected

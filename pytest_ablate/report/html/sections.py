@@ -22,7 +22,7 @@ from pytest_ablate.verdict.figures import Unit, duration
 
 MAX_ROWS = 200
 MAX_LABELS = 60
-_LABEL_HEIGHT, _LEAST_HEIGHT, _LABEL_LENGTH = 17, 210, 18
+_LABEL_HEIGHT, _LEAST_HEIGHT, _LABEL_LENGTHS = 17, 210, (44, 17)
 _TIMING_NOISE = 1e-3
 """Seconds. Strategies whose times are closer than this offer no trade-off."""
 
@@ -54,7 +54,8 @@ class Point:
     y: float
     name: str
     kind: Literal["dot", "ring", "faint"] = "dot"
-    label: str = ""
+    labels: tuple[str, ...] = ()
+    """For a wide screen, and for a narrow one."""
     label_y: float = 0.0
 
 
@@ -127,7 +128,8 @@ def scatter(points: Sequence[Point], x: Axis, y: Axis, *, lower_is_better: bool)
         ):
             frontier.append(point)
     labelled = points if len(points) <= MAX_LABELS else frontier[:MAX_LABELS]
-    labels = dict(zip(labelled, told_apart([p.name for p in labelled], _LABEL_LENGTH), strict=True))
+    wide, narrow = (told_apart([p.name for p in labelled], length) for length in _LABEL_LENGTHS)
+    labels = dict(zip(labelled, zip(wide, narrow, strict=True), strict=True))
     height = max(_LEAST_HEIGHT, _LABEL_HEIGHT * (len(labels) + 1))
     step, left, above, placed = 100 * _LABEL_HEIGHT / height, len(labels), -math.inf, {}
     for p in sorted(points, key=lambda p: -p.y):
@@ -135,7 +137,7 @@ def scatter(points: Sequence[Point], x: Axis, y: Axis, *, lower_is_better: bool)
         if p in labels:
             left -= 1
             above = min(max(own.y, above + step), 100 - step / 2 - step * left)
-            own = replace(own, label=labels[p], label_y=round(above, 1))
+            own = replace(own, labels=labels[p], label_y=round(above, 1))
         placed[p] = own if p in frontier or p.kind == "ring" else replace(own, kind="faint")
     steps = list(itertools.pairwise(placed[point] for point in frontier))
     return Scatter(x, y, Line(list(placed.values()), steps), height)
