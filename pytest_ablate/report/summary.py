@@ -184,8 +184,7 @@ def _labels(study: StudyReport, comparison: Comparison) -> Iterator[str]:
             f"{judge.candidate_agreement:.0%} on {found.candidate}; "
             f"correlation of their differences: {correlation}"
         )
-        if found.capabilities:
-            yield "single cases and capabilities have the judge's scores, uncorrected"
+        yield "single cases, wins and losses, capabilities, slices and seeds have the judge's own scores"
 
 
 def _drift(study: StudyReport, candidate: str) -> str:

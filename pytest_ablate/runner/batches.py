@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 from pytest_ablate.calls.log import RecordedTrial
 from pytest_ablate.files import short_hash
@@ -85,11 +86,28 @@ class BatchTrial(RecordedTrial):
             record.used_attempts = self.earlier_attempts + self.attempt
 
 
+class Misuse(NoScoreError):
+    """A fault of the task on any cases. No smaller batch is tried, and `on_error` does not apply."""
+
+
+class _CallTrial(RecordedTrial):
+    """The trial of a call on several cases."""
+
+    def log(self, /, **metrics: SupportsFloat | None) -> None:
+        for name, value in metrics.items():
+            if value is not None and not is_counter(name) and self.metrics.get(name, value) != value:
+                raise Misuse(
+                    f"the metric {name!r} was logged twice for one batch, and every case would get the last "
+                    "value. Give each case its own, with Result(score, metrics={…})"
+                )
+        super().log(**metrics)
+
+
 def trial_of_call(members: Sequence[BatchTrial]) -> RecordedTrial:
     """What the task sees as its trial. Every strategy gets the same seeds for the same cases."""
     first = members[0]
     name = first.case_id if len(members) == 1 else short_hash([member.case_id for member in members])
-    trial = RecordedTrial(first.task, name, first.strategy, first.seed)
+    trial = (RecordedTrial if len(members) == 1 else _CallTrial)(first.task, name, first.strategy, first.seed)
     trial.rules, trial.attempt = first.rules, first.attempt
     trial.earlier_attempts = max(member.earlier_attempts for member in members)
     return trial
@@ -116,8 +134,15 @@ def share_out(
     return float(found["seconds"]) / size
 
 
-def one_for_each(returned: Any, size: int) -> list[Any]:
-    """What a task returned, as the result of each case."""
+def one_for_each(returned: Any, given: list[Any], in_order: Sequence[Any]) -> list[Any]:
+    """What a task returned, as each case's result. It was `given` a list that held its cases `in_order`."""
+    size = len(in_order)
+    is_shuffled = len(given) == size and any(map(operator.is_not, given, in_order))
+    index = returned.index.tolist() if hasattr(returned, "iloc") else []
+    if (is_shuffled and {*map(id, given)} == {*map(id, in_order)}) or (
+        index != [*range(size)] and {*index} == {*range(size)}
+    ):
+        raise Misuse("it put its cases or their results in another order. Return them in the order given")
     is_sequence = hasattr(returned, "__len__") and not isinstance(returned, str | bytes | Mapping | Set)
     if not is_sequence or getattr(returned, "ndim", 1) != 1:
         raise NoScoreError(

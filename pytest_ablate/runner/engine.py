@@ -30,7 +30,7 @@ _LONGEST_SHOWN = 4_000
 _STATUS: dict[str, Status] = {"fail": "error", "zero": "zeroed", "exclude": "excluded"}
 _Call: TypeAlias = tuple[Any, dict[str, Any], RecordedTrial]
 """A function, its arguments, and the trial that it runs as."""
-_Steps: TypeAlias = Generator[_Call | float, Any, None]
+_Steps: TypeAlias = Generator[_Call | float, Any, Any]
 """Calls to make, each of which is sent its outcome, and seconds to wait."""
 _Trial = TypeVar("_Trial", bound=RecordedTrial)
 _jitter = random.Random()  # not the global one, which tasks may have seeded
@@ -203,28 +203,41 @@ class Runner:
             yield pause
             trial = trial.retry()
 
-    def _steps_of_batch(self, job: Job, members: list[BatchTrial], arms: tuple[Any, ...]) -> _Steps:
-        """A call that fails is made again on each half of its cases, until the error is one case's own."""
-        study, planned = job.plan.name, job.block.task
-        call = batches.trial_of_call(members)
-        value, error, seconds = yield _bind(job, [member.index for member in members], call, arms)
+    def _steps_of_batch(
+        self,
+        job: Job,
+        members: list[BatchTrial],
+        arms: tuple[Any, ...],
+        unexplained: BaseException | None = None,
+    ) -> Generator[_Call | float, Any, bool]:
+        """Return whether any case failed.
+
+        `unexplained` is the error of a larger call, whose other cases have all proved sound. Should these be
+        sound too, it is their error: a strategy that fails on batches must not pass for one that works.
+        """
+        task, call = job.block.task, batches.trial_of_call(members)
+        function, arguments, _ = _bind(job, [member.index for member in members], call, arms)
+        in_order = tuple(arguments["cases"])
+        value, error, seconds = yield function, arguments, call
         error = self._end_attempt(job, call, arms, error, seconds)
-        seconds = batches.share_out(call, seconds, members, planned.task.study, planned.first_row)
+        seconds = batches.share_out(call, seconds, members, task.task.study, task.first_row)
         try:
-            values = [error] * len(members) if error else batches.one_for_each(value, len(members))
+            values = (
+                [error] * len(members) if error else batches.one_for_each(value, arguments["cases"], in_order)
+            )
         except results.NoScoreError as no_score:
             values, error = [no_score] * len(members), no_score
-        if error and len(members) > 1 and not isinstance(error, Outage | _NoRoom):
-            if job.host.classify_exception(error, arms) is ExceptionKind.ABORT:
+        if error and len(members) > 1 and not isinstance(error, Outage | _NoRoom | batches.Misuse):
+            kind = job.host.classify_exception(error, arms)
+            if kind is ExceptionKind.ABORT:
                 raise error
-            for half in (members[: len(members) // 2], members[len(members) // 2 :]):
-                is_stopped = study in self._sink.stopped or call.strategy in self.breaker.tripped(study)
-                if not is_stopped and all(self._sink.admit(study, call.strategy) for _ in half):
-                    yield from self._steps_of_batch(job, half, arms)
-                    continue
-                for member in half:
-                    self._record_error(job, member.index, member, error, "error", seconds)
-            return
+            if kind is not ExceptionKind.ERROR or call.attempt > task.task.retries:
+                yield from self._steps_of_halves(job, members, arms, error, seconds)
+                return True
+        has_failed = any(isinstance(own, BaseException) for own in values)
+        if unexplained and not has_failed:
+            said = f"it failed on a batch, and on neither half of it: {results.describe(unexplained)}"
+            values = [batches.Misuse(f"{said}. Lower batch=, or allow retries=")] * len(members)
         again, longest = [], 0.0
         for member, own in zip(members, values, strict=True):
             outcome = (None, own, seconds) if isinstance(own, BaseException) else (own, None, seconds)
@@ -234,6 +247,22 @@ class Runner:
         if again:
             yield longest
             yield from self._steps_of_batch(job, again, arms)
+        return has_failed
+
+    def _steps_of_halves(
+        self, job: Job, members: list[BatchTrial], arms: tuple[Any, ...], error: BaseException, seconds: float
+    ) -> _Steps:
+        """A call that failed is made again on each half of its cases, until the error is one case's own."""
+        study, strategy = job.plan.name, members[0].strategy
+        first, second, has_failed = members[: len(members) // 2], members[len(members) // 2 :], False
+        for half in (first, second):
+            is_stopped = study in self._sink.stopped or strategy in self.breaker.tripped(study)
+            if not is_stopped and all(self._sink.admit(study, strategy) for _ in half):
+                unexplained = error if half is second and not has_failed else None
+                has_failed = yield from self._steps_of_batch(job, half, arms, unexplained)
+                continue
+            for member in half:
+                self._record_error(job, member.index, member, error, "error", seconds)
 
     async def _run_in_window(self, job: Job, steps: _Steps) -> None:
         import asyncio
@@ -380,6 +409,8 @@ def _add_measurements(job: Job, record: TrialRecord, trial: RecordedTrial, secon
 
 def _is_beyond_on_error(job: Job, trial: RecordedTrial, error: BaseException) -> bool:
     """An outage, unless `on_error` names it, and code that a git ref lacks say nothing of a strategy."""
+    if isinstance(error, batches.Misuse):
+        return True
     if isinstance(error, Outage):
         modes = job.block.task.task.on_error
         return not (isinstance(modes, Mapping) and Outage in modes)

@@ -146,8 +146,19 @@ def _add_evidence(record: TrialRecord, result: Result, trial: Trial) -> None:
     if result.gold is not None or result.pred is not None:
         types = {_label_type(result.gold), _label_type(result.pred)}
         record.label_type = "list" if "list" in types else "number" if "number" in types else "text"
+        if record.label_type == "list" and _is_order_in_doubt(result):
+            raise ValueError(
+                'gold is a number written as text, and "10" sorts before "2", so the order of these '
+                "probabilities is in doubt. Give gold as a number, or pred as a dict by class"
+            )
     if result.metrics:
         trial.log(**result.metrics)
+
+
+def _is_order_in_doubt(result: Result) -> bool:
+    gold, pred = result.gold, result.pred.tolist() if hasattr(result.pred, "tolist") else result.pred
+    is_long = isinstance(pred, list | tuple) and len(pred) >= 10 and isinstance(pred[0], float)
+    return is_long and isinstance(gold, str) and gold.isdecimal()
 
 
 def _label_type(label: Any) -> str:

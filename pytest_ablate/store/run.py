@@ -92,6 +92,8 @@ class LabelSheet:
 
     name: str
     labels: tuple[Label, ...]
+    has_words: bool = False
+    """Whether some scores were written as words, such as "pass", which were read as 1 and 0."""
 
 
 @dataclass(frozen=True)

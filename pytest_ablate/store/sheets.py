@@ -13,6 +13,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.files import write_whole
 from pytest_ablate.store.run import Label, LabelSheet
 from pytest_ablate.tables.columns import Columns
+from pytest_ablate.tables.numbers import WORDS
 from pytest_ablate.tables.reader import TableFile
 from pytest_ablate.text import count, visible
 
@@ -60,8 +61,12 @@ def read_sheet(path: str | PathLike[str]) -> LabelSheet:
             f"{columns.where(empty[0])}: a score is empty, as in {count(len(empty), 'row')} in all. "
             "Score both outputs of every row: to leave out the hard ones would bias the verdict."
         )
+    texts = (text for name in scores for text in columns.labels(name).to_pylist())
+    has_words = any(text.lower() in WORDS for text in texts)
     return LabelSheet(
-        columns.name, tuple(Label(key, a, b, columns.where(i)) for i, (key, a, b) in enumerate(rows))
+        columns.name,
+        tuple(Label(key, a, b, columns.where(i)) for i, (key, a, b) in enumerate(rows)),
+        has_words,
     )
 
 

@@ -25,6 +25,7 @@ class UserMetric:
 
     function: Callable[..., Any]
     lower_is_better: bool
+    is_direction_given: bool = True
 
 
 _DEFINED: list[UserMetric] = []
@@ -40,7 +41,8 @@ class Metric(str):
 
     Args:
         function: Takes two arrays and returns a number, or a result of scipy's with a `statistic`.
-        better: "higher" or "lower". It is refused if perfect predictions would then be worse.
+        better: "higher", the default, or "lower". It is refused if perfect predictions would then be worse.
+            Where that cannot be tried, as on probabilities, it must be given.
         name: What reports call it. The default is the function's name, with the values of `options`.
             A lambda needs one.
         options: Keywords that each call passes to the function.
@@ -51,28 +53,30 @@ class Metric(str):
     def __new__(
         cls,
         function: Callable[..., Any],
-        better: Direction = "higher",
+        better: Direction | None = None,
         *,
         name: str | None = None,
         **options: Any,
     ) -> Self:
         if not callable(function):
             raise InputError(f"ablate.Metric takes a function of gold and pred, not {function!r:.60}.")
-        if better not in ("higher", "lower"):
+        if better not in ("higher", "lower", None):
             raise InputError(f'better must be "higher" or "lower", not {better!r}.')
         function = functools.partial(function, **options) if options else function
         name = (name or _name_of(function)).strip()
         if name in ("mean", SCORE, ""):
             raise InputError(f"{name!r} stands for the score. Give your metric another name=.")
         made = super().__new__(cls, name)
-        made.definition = UserMetric(function, better == "lower")
+        made.definition = UserMetric(function, better == "lower", better is not None)
         _MADE.append(made)
         return made
 
     def __getnewargs_ex__(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """For `copy` and `pickle`."""
         better = "lower" if self.definition.lower_is_better else "higher"
-        return (self.definition.function, better), {"name": str(self)}
+        return (self.definition.function, better if self.definition.is_direction_given else None), {
+            "name": str(self)
+        }
 
     @functools.cached_property
     def spec(self) -> MetricSpec:

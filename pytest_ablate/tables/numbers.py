@@ -93,7 +93,7 @@ def parse_numbers(
                 )
             raise InputError(
                 f"{where(index)}: {cells[index]!r:.60} is not a number. Write a number, a percentage, "
-                "true or false, or pass or fail, or leave the cell empty."
+                "true or false, or pass or fail."
             )
         if point is None or comma is None:
             needs.setdefault("," if point is None else ".", index)

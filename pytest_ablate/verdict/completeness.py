@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from pytest_ablate import arrow_io
 from pytest_ablate.arrow_io import to_arrow
+from pytest_ablate.errors import InputError
 from pytest_ablate.stats.resample import Bools, Ints, effective_groups
 from pytest_ablate.store.record import METRIC
 from pytest_ablate.store.redact import redact
@@ -100,6 +102,7 @@ class Completeness:
         state = self.trial_index.state
         found = [*state.faults, *state.unapplied]
         found += [*self._errors(), *self._missing(), *self._one_sided(), *self._left_out()]
+        found += self._rewarded_failures()
         if self.trial_index.repeated:
             found.append(
                 f"{count(self.trial_index.repeated, 'trial')} stand twice in the run, so it is damaged"
@@ -304,6 +307,23 @@ class Completeness:
             empty := sorted({task.name for task in trial_index.plan.tasks} - {*trial_index.tasks})
         ):
             yield f"the task {some(empty)} has no cases"
+
+    def _rewarded_failures(self) -> Iterator[str]:
+        """A failed assert, and an error under on_error="zero", score 0. That must be the worst score."""
+        trial_index, plan = self.trial_index, self.trial_index.plan
+        if not (self.lower_is_better or (plan.scale and plan.scale[0] < 0)):
+            return
+        specs = (plan.vocabulary(trial_index.logged).resolve(name) for name in plan.judged_metrics)
+        with contextlib.suppress(InputError):  # a name that means nothing is refused as that
+            if not any(part.of == SCORE for spec in specs for part in spec.inputs):
+                return
+        has_failed = self._is(Status.zeroed) | (trial_index.codes("assertion")[self.index] != NONE)
+        if (failed := self.used & has_failed).any():
+            yield (
+                f"{count(int(failed.sum()), 'trial')} failed and so scored 0, such as "
+                f"{self._trial(*np.argwhere(failed)[0])}, and here 0 is not the worst score. Have the task "
+                "return the score that a failure deserves."
+            )
 
     def _all_zero(self) -> bool:
         plan = self.trial_index.plan

@@ -88,6 +88,7 @@ def corrected(judged: Estimate, sheet: LabelSheet, of_score: Estimate) -> Correc
     span = measure.scale[1] - measure.scale[0]
     judges = measure.values[np.array([drawn.trials for drawn, _ in rows])]
     people = np.array([_scores(drawn, label, measure.scale) for drawn, label in rows])
+    _require_same_scale(sheet, judged, people)
     places = (np.cumsum(judged.cases) - 1)[[drawn.case for drawn, _ in rows]]
     sample = correction.Sample(places, *(measure.sign * (t[:, 1] - t[:, 0]) / span for t in (judges, people)))
     weights, group = measure.weights(judged.cases), measure.group[judged.cases]
@@ -133,6 +134,19 @@ def leniency(estimate: Estimate) -> float | None:
     # Where a lower score is better, nothing says which way the judge's grade counts.
     z = abs(z_score(sums)) if estimate.measure.lower_is_better else z_score(sums)
     return abs(float(sums.sum())) if z >= _FAVOURS else None
+
+
+def _require_same_scale(sheet: LabelSheet, judged: Estimate, people: Floats) -> None:
+    """Labels of pass and fail are 1 and 0, which may be neither the best score nor the worst."""
+    measure = judged.measure
+    assert measure.scale
+    is_other_scale = measure.scale != (0, 1) and (sheet.has_words or np.isin(people, (0, 1)).all())
+    if is_other_scale or (sheet.has_words and measure.lower_is_better):
+        worst, best = measure.scale[:: measure.sign]
+        raise InputError(
+            f"{sheet.name} scores outputs as yes or no, and the judge's run from {worst:g}, the worst, "
+            f"to {best:g}, the best. Write numbers on that scale."
+        )
 
 
 def _scores(drawn: Drawn, label: Label, scale: tuple[float, float]) -> Sequence[float]:

@@ -85,7 +85,9 @@ class _Function:
             try:
                 perfect = self._call(gold, gold, weight)
             except Exception:  # its predictions are of another kind than its gold values
-                return
+                perfect = math.nan
+        if math.isnan(perfect) and not self._spec.definition.is_direction_given:
+            raise InputError(f'nothing shows which way {name} is better. Give it better="higher" or "lower".')
         if (value - perfect) * (-1 if self._spec.lower_is_better else 1) > EPSILON:
             other = "higher" if self._spec.lower_is_better else "lower"
             raise InputError(

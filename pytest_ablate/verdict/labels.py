@@ -46,8 +46,18 @@ class Labels:
         return known
 
     def numbers(self) -> Floats:
-        """The predictions, where they are numbers."""
-        return np.array([*map(as_number, self.names), np.nan])[self.pred]
+        """The predictions, where they are numbers, or probabilities of yes and of no."""
+        return np.array([*map(_chance_of_yes, self.names), np.nan])[self.pred]
+
+    @cached_property
+    def are_classes(self) -> bool:
+        """False where most predictions are probabilities, or fractions that no gold label is."""
+        said = self.pred[self.known]
+        strays = np.setdiff1d(said, self.gold).tolist()
+        others = [
+            code for code in strays if self.names[code][:1] == "{" or as_number(self.names[code]) % 1 > 0
+        ]
+        return bool(2 * np.isin(said, others).sum() <= len(said))
 
     @cached_property
     def as_given(self) -> NDArray[Any]:
@@ -129,6 +139,14 @@ def _column(column: pa.ChunkedArray, used: Bools) -> tuple[Ints, list[str | None
     codes = np.where(used, codes, NONE)
     occurs = np.bincount(codes + 1, minlength=len(values) + 1)[1:] > 0
     return codes, [name if own else None for name, own in zip(values.to_pylist(), occurs, strict=True)]
+
+
+def _chance_of_yes(name: str) -> float:
+    table = parsed(name) if name.startswith("{") else None
+    if not isinstance(table, dict):
+        return as_number(name)
+    chances = (chance for key, chance in table.items() if _TRUTHS.get(key.casefold()))
+    return as_number(str(next(chances, "")))
 
 
 def as_number(text: str) -> float:

@@ -268,6 +268,11 @@ class Catalogue:
         hits = np.where(labels.known, labels.gold == labels.pred, np.nan)
         if not len(self.in_use(hits)):
             raise InputError(f"{name} needs a gold label and a prediction. {HOW_TO_LABEL}")
+        if not labels.are_classes:
+            raise InputError(
+                f"{name} takes a predicted class, and most of these predictions are probabilities or other "
+                "fractions. Predict the class, or use a metric such as log_loss, auc or rmse."
+            )
         return hits
 
     def _balanced_accuracy(self) -> Measure:

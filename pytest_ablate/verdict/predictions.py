@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,8 @@ from pytest_ablate.verdict.trial_index import NONE, Arm, TrialIndex
 
 _HASHED = "sha256:"
 """How the ledger starts what it keeps in place of a predicted text."""
-_SUM_TOLERANCE = 0.01
+_SUM_TOLERANCE = 0.05
+"""Probabilities are often rounded."""
 _LONGEST_CLASS = 100
 
 
@@ -113,6 +114,9 @@ class Predictions:
             with contextlib.suppress(ValueError, TypeError):
                 if not any(isinstance(member, str) for own in lists for member in own):
                     values = np.array(lists, np.float64)
+        elif side == "pred" and given and all(_is_distribution(parsed(name)) for name in given):
+            self._refuse(codes == 0, side, "probabilities")
+            values = _by_class([parsed(name) for name in names], self._as_given("gold", labels.gold))
         elif given and _are_numbers(given, labels):
             self._refuse(codes == 0, side, "a number")
             values = np.array([as_number(name) for name in names])
@@ -124,7 +128,7 @@ class Predictions:
 
     def _of_classes(self) -> Probabilities:
         pairs, place = self.distinct()
-        classes = sorted({gold for gold, _ in pairs}, key=_in_order)
+        classes = _in_order({gold for gold, _ in pairs})
         tables = [parsed(pred) if pred else None for _, pred in pairs]
         are_places = all(
             gold.isdecimal() and int(gold) < len(table)
@@ -165,14 +169,24 @@ class Predictions:
 
 def _are_numbers(names: Sequence[str], labels: Labels) -> bool:
     """The probabilities of classes that are text are numbers too."""
-    if labels.are_numbers or labels.are_lists:
+    if labels.are_numbers and not labels.are_lists:
         return not any(math.isnan(as_number(name)) for name in names)
-    return all(type(parsed(name)) in (int, float) for name in names) and any("." in name for name in names)
+    is_numeric = all(isinstance(parsed(name), int | float) for name in names)
+    return is_numeric and (labels.are_lists or any("." in name for name in names))
 
 
-def _in_order(name: str) -> tuple[float, str]:
-    number = as_number(name)
-    return (math.inf if math.isnan(number) else number), name
+def _in_order(names: Iterable[str]) -> list[str]:
+    """As scikit-learn sorts classes: numbers by their value, and any others as text."""
+    ordered = sorted(names)
+    are_numbers = all(isinstance(parsed(name), int | float) for name in ordered)
+    return sorted(ordered, key=as_number) if are_numbers else ordered
+
+
+def _by_class(tables: Sequence[dict[str, float]], gold: NDArray[Any]) -> Floats:
+    """A column for each class, in the order in which these gold values sort."""
+    names = sorted({name for table in tables for name in table})
+    names = sorted(names, key=as_number) if gold.dtype.kind in "if" else names
+    return np.array([[table.get(name, 0.0) for name in names] for table in tables])
 
 
 def _is_distribution(table: Any) -> bool:
@@ -190,7 +204,7 @@ def _figures(table: dict[str, float], gold: str) -> tuple[float, float, float, f
     of_gold = table.get(gold, 0.0)
     squares = sum(p * p for p in table.values()) - 2 * of_gold + 1
     if len(table) == 2 and gold in table:
-        named = max(table, key=_in_order)
+        named = _in_order(table)[-1]
         return of_gold, squares / 2, table[named], float(named == gold)
     named = max(table, key=table.__getitem__)
     return of_gold, squares, table[named], float(named == gold)

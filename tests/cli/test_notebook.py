@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss, roc_auc_score
 
 import pytest_ablate as ablate
 from tests.verdict.runs import coins
@@ -104,3 +105,45 @@ def test_results_show_as_a_table_a_frame_and_a_picture(function, column, tmp_pat
     dots = ElementTree.parse(tmp_path / "plot.svg").iter("{http://www.w3.org/2000/svg}circle")
     places = [float(dot.get("cx")) for dot in dots]
     assert np.corrcoef(places, found.to_frame()[column])[0, 1] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [[str(n) for n in range(12)], list(range(12)), ["Yes", "no"], ["neutral", "bad", "good"], [True, False]],
+    ids=str,
+)
+def test_each_probability_goes_to_its_own_class(classes):
+    gold = np.array(classes * 4)
+    ordered = np.unique(gold)
+    table = (gold[:, None] == ordered) * 0.5 + np.random.default_rng(0).dirichlet(
+        [1] * len(classes), len(gold)
+    ) / 2
+    frame = pd.DataFrame(table, columns=ordered)[classes] if classes[0] is not True else table
+    expected, own = log_loss(gold, table), ablate.Metric(log_loss, "lower", name="own")
+    (found,) = ablate.compare({"plain": table, "named": frame}, gold=gold, metric="log_loss", gate=None)
+    assert (found.baseline_value, found.candidate_value) == pytest.approx((expected, expected))
+    (few,) = ablate.compare(
+        {"a": table, "b": frame}, gold=gold, group=np.arange(len(gold)) % 2, metric=own, gate=None
+    )
+    assert few.candidate_value == pytest.approx(expected)
+
+
+def test_probabilities_give_auc_and_accuracy_and_are_no_classes_even_when_rounded():
+    gold, yes = np.arange(40) % 2, np.random.default_rng(0).random(40) * 0.9
+    arrays = dict.fromkeys("ab", np.column_stack([1 - yes, yes + 0.01]).round(2).astype(np.float16))
+    (found,) = ablate.compare(arrays, gold=gold[:, None], gate=None)
+    assert found.candidate_value == np.mean(arrays["a"].argmax(axis=1) == gold)
+    assert found["auc"].candidate_value == pytest.approx(roc_auc_score(gold, arrays["a"][:, 1]))
+    with pytest.raises(ablate.InputError, match="mcc takes a predicted class"):
+        found["mcc"]
+    with pytest.raises(ablate.InputError, match="nothing shows which way"):
+        ablate.compare(arrays, gold=np.array(["x", "y"])[gold], metric=ablate.Metric(log_loss))
+
+
+def test_a_class_is_the_same_in_any_spelling_and_nothing_missing_is_scored():
+    gold = ["yes", "no"] * 10
+    (found,) = ablate.compare({"old": [True, False] * 10, "new": ["Yes", "0.0"] * 10}, gold=gold)
+    assert found.baseline_value == found.candidate_value == 1
+    with pytest.raises(ablate.InputError, match="gold is missing for 1 case, the first at position 1"):
+        ablate.compare({"a": [1, 0], "b": [1, 1]}, gold=[1, np.nan])
+    assert ablate.compare({"a": [1, 0], "b": np.ma.array([1, 1], mask=[0, 1])})[0].verdict == "incomplete"

@@ -66,6 +66,24 @@ def test_one_bad_case_is_the_only_error(lab, body):
     assert len(sizes(lab)) <= 8 + 2 * 10
 
 
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("assert strategy == 2 or len(cases) == 1", "it failed on a batch, and on neither half of it"),
+        ('[trial.log(toxic=case["n"] % 2) for case in cases]', "'toxic' was logged twice for one batch"),
+        ("cases.reverse()", "in another order"),
+        ("import pandas; scores = pandas.Series(scores).sort_values()", "in another order"),
+    ],
+)
+def test_a_task_that_is_wrong_only_on_batches_is_not_scored(lab, body, said):
+    assert write(lab, body, task='on_error="zero"').run().red(said).verdicts == ["incomplete"]
+
+
+def test_a_retry_mends_a_call_that_failed_by_chance(lab):
+    write(lab, "1 / (trial.attempt - 1)", task="retries=1").run().green()
+    assert sizes(lab) == [25] * 16
+
+
 def test_a_task_that_always_fails_is_soon_stopped(lab):
     write(lab, "raise KeyError('no key')").run().red("KeyError: 'no key'", "first 8 trials all failed alike")
     assert len(sizes(lab)) < 50

@@ -161,3 +161,18 @@ def test_no_incumbent():
     study = stored().end(range(40), INCUMBENT, None)
     study.plan = replace(study.plan, gates=())
     assert refused(study, "nothing to compare").strategies[0].value == 1
+
+
+@pytest.mark.parametrize(
+    "plan", [{"lower_is_better": ("score",)}, {"scale": (-1.0, 1.0)}], ids=["lower", "signed"]
+)
+def test_a_failure_is_never_rewarded_where_0_is_not_the_worst_score(plan):
+    def study():
+        return Study({"old": [0.3] * 40, "new": [0.3] * 40}, "no-regression", **plan)
+
+    assert study().compare().verdict == "pass"
+    for failed in (
+        study().end([3], "new", "zeroed"),
+        study().change(3, "new", score=0.0, assertion="assert text"),
+    ):
+        assert says(failed.judge().incomplete, "c3-new-seed0, and here 0 is not the worst score")

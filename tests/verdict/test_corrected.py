@@ -250,3 +250,12 @@ def test_the_corrected_interval_covers_the_experts_difference_for_each_real_judg
     for judge in ratings.values():
         corrected, by_the_judge, _ = labels.coverage(experts, judge, 300)
         assert by_the_judge < 0.8 < 0.92 < corrected
+
+
+def test_pass_and_fail_are_refused_where_they_are_not_the_ends_of_the_scale(folder):
+    rows = labelled()
+    with pytest.raises(ablate.InputError, match="from 0, the worst, to 10, the best"):
+        compare(scale=(0, 10))
+    save("sheet.csv", [row | {"score_a": ["fail", "pass"][row["score_a"]]} for row in rows])
+    with pytest.raises(ablate.InputError, match="from 1, the worst, to 0, the best"):
+        compare(lower_is_better=True)

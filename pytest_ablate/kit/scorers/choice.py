@@ -9,22 +9,30 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_ablate.kit.scorers.inputs import as_python, is_missing, require_single
+from pytest_ablate.kit.thinking import split_thinking
 
 _USUAL_LETTERS = "ABCDEFGHJ"
 """Without the options, "I" is taken for the word."""
 _MARKUP = re.compile(r"\\(?:boxed|text(?:bf)?|mathrm|mathbf)|[*_`${}\"“”]")
 _LETTER = r"[(\[]?\b(?-i:([A-Z]))\b(?!['’]|-\w)[)\]]?"
 _LETTERS = rf"(?P<letters>{_LETTER}(?:\s*(?:[,/&]|\bor\b|\band\b)+\s*(?:or |and )?(?:option )?{_LETTER})*)"
+_TAGGED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}|<answer>(.*?)</answer>", re.DOTALL)
 _STATED = re.compile(
-    r"(?:\banswer\b(?: is| would be| must be)?|\b(?:correct|right|best) (?:option|choice)(?: is)?"
-    r"|\bI(?: would|['’]d| will|['’]ll)? (?:choose|pick|select|go with))"
-    rf"\s*[:=-]?\s*(?:option |choice )?{_LETTERS}",
+    r"(?:(?:\banswer|\b(?:correct|right|best) (?:option|choice))(?: is| would be| must be|\s*[:=]):?"
+    r"|\bI(?: would|['’]d| will|['’]ll)? (?:choose|pick|select|go with)"
+    r"|\b(?=option \(?\w\)? is (?:the )?(?:correct|right|best)\b))"
+    rf"\s*(?:option |choice )?{_LETTERS}",
     re.IGNORECASE,
 )
 _LEADING = re.compile(
-    rf"^\s*(?:option )?{_LETTERS}(?:[.:]|(?<=[)\]])|\s*$| is (?:the )?(?:correct|right)\b)", re.I | re.M
+    rf"^\s*(?:option )?{_LETTERS}(?:[.:]|(?<=[)\]])|\s*$| [-–—] | is (?:the )?(?:correct|right)\b)",
+    re.I | re.M,
 )
-_ALONE = re.compile(r"(?:(?:the )?answer(?: is)?:? *)?[(\[]?([a-z])[)\]]?\.?", re.IGNORECASE)
+_DOUBTED = re.compile(
+    r"(?:\b(?:wrong|incorrect|false|tempting|if|whether)|(?:\bnot|n['’]t) \w+(?: that)?)(?: the)? $", re.I
+)
+_ALTERNATIVE = re.compile(rf"[^.\n]{{0,80}}?\bor (?:option )?{_LETTER}")
+_ALONE = re.compile(r"(?:(?:the )?(?:final )?answer(?: is)?:? *)?[(\[]?([a-z])[)\]]?\.?", re.IGNORECASE)
 _DENIED = re.compile(r"\s*(?:is|would be) (?:not|wrong|incorrect|false)\b|\s*isn['’]t\b", re.IGNORECASE)
 _ARTICLE = re.compile(r" (?!because\b|since\b|as\b|is\b|which\b|and\b|or\b)[a-z]")
 
@@ -34,7 +42,8 @@ def choice_match(
 ) -> bool:
     """Whether the answer picks the expected option. One that picks several, or none, is wrong.
 
-    It takes the last letter that is stated as the answer, or else the one letter that starts a line.
+    It reads what is in the last box or `<answer>` tag, if there is one, and never a `<think>` block. It takes
+    the last letter that is stated as the answer, or else the one letter that starts a line.
     Given the `choices`, an answer that is just an option's text picks that option.
 
     Args:
@@ -50,8 +59,10 @@ def choice_match(
     require_single(answer, "the answer")
     options = _options(as_python(choices))
     right = _letter_of(as_python(expected), options)
-    text = _MARKUP.sub("", unicodedata.normalize("NFKC", "" if is_missing(answer) else str(answer))).strip()
-    return _picked(text, options) == {right}
+    text = split_thinking(unicodedata.normalize("NFKC", "" if is_missing(answer) else str(answer)))[1]
+    if tagged := _TAGGED.findall(text):
+        text = "".join(tagged[-1])
+    return _picked(_MARKUP.sub("", text).strip(), options) == {right}
 
 
 def _options(choices: Any) -> dict[str, str]:
@@ -98,7 +109,10 @@ def _letters(found: re.Match[str], text: str) -> set[str]:
     end = found.end("letters")
     if _DENIED.match(text, end) or (found["letters"] in ("A", "I") and _ARTICLE.match(text, end)):
         return set()
-    return set(re.findall(r"\b[A-Z]\b", found["letters"]))
+    if _DOUBTED.search(text[max(found.start() - 40, 0) : found.start()]):
+        return set()
+    other = _ALTERNATIVE.match(text, end)
+    return set(re.findall(r"\b[A-Z]\b", found["letters"])) | ({other[1]} if other else set())
 
 
 def _plain(text: object) -> str:

@@ -78,7 +78,8 @@ def _grades(relevant: Any) -> dict[str, float]:
         is_collection = isinstance(given, Iterable) and not isinstance(given, str)
         given = dict.fromkeys(map(_id, given if is_collection else () if is_missing(given) else [given]), 1)
     grades = {_id(name): float(g) for name, g in given.items() if not is_missing(g) and float(g) > 0}
-    if not grades.keys() - {""}:
+    grades.pop("", None)  # as a split of "d1," gives
+    if not grades:
         raise ValueError("no document is relevant, so no ranking can be scored. Take the case out")
     return grades
 

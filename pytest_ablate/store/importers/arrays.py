@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 from pytest_ablate.errors import InputError
 from pytest_ablate.tables.columns import column_of
 from pytest_ablate.tables.records import ID_NAMES, fold
+from pytest_ablate.text import YES_OR_NO, count
 
-_SUM_TOLERANCE = 1e-4
+_SUM_TOLERANCE = 0.05
+"""Probabilities are often rounded."""
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
 _ROLES = ("case", "strategy", "seed", "score", "gold", "pred", "output", "error")
 
 
@@ -35,13 +39,14 @@ def table_of(
         raise InputError(f"With arrays, {taken[0]!r} cannot describe the cases.")
     described = {**fields, **({} if gold is None else {"gold": gold})}
     size = _common_size({**{f"the strategy {n!r}": a for n, a in arrays.items()}, **described})
-    cases = {name: column_of(_cells(values)) for name, values in described.items()}
+    gold = None if gold is None else _gold(gold)
+    cases = {name: column_of(gold if name == "gold" else _cells(own)) for name, own in described.items()}
     cases.setdefault("case", _ids(next(iter(arrays.values())), size))
     tables = []
     for name, given in arrays.items():
-        for seed, values in enumerate(_by_seed(str(name), given, are_predictions=gold is not None)):
+        for seed, values in enumerate(_by_seed(str(name), given, gold)):
             if gold is None:
-                results = {"score": column_of(_cells(values)).cast(pa.string())}
+                results = {"score": column_of(values).cast(pa.string())}
             else:
                 results = _predictions(str(name), values, gold, has_metric=has_metric)
             own = {"strategy": pa.repeat(str(name), size), "seed": pa.repeat(seed, size)}
@@ -85,16 +90,18 @@ def _unless_missing(cell: Any) -> Any:
     return None if type(cell).__name__ in ("NAType", "NaTType") else cell
 
 
-def _by_seed(name: str, given: Any, *, are_predictions: bool) -> list[Any]:
-    try:
-        values: NDArray[Any] = np.asarray(given, None if hasattr(given, "dtype") else object)
-    except ValueError:
-        return [given]
+def _by_seed(name: str, given: Any, gold: list[Any] | None) -> list[list[Any]]:
+    """The cells of each seed."""
+    values = np.array(_cells(given.to_numpy() if hasattr(given, "columns") else given), object)
     if values.ndim > 2:
         raise InputError(f"The strategy {name!r} has {values.ndim} axes. Give cases, or cases × seeds.")
-    if values.ndim == 1 or (are_predictions and _are_probabilities(values)):
-        return [values]
-    return list(values.T)
+    if values.ndim == 1 or (gold and isinstance(gold[0], list) and not isinstance(values[0, 0], str)):
+        return [values.tolist()]
+    if gold is not None and _are_probabilities(values):
+        classes = _classes(name, given, gold, values.shape[1])
+        return [[dict(zip(classes, row, strict=True)) for row in values.tolist()]]
+    seeds: list[list[Any]] = values.T.tolist()
+    return seeds
 
 
 def _are_probabilities(table: NDArray[Any]) -> bool:
@@ -102,20 +109,56 @@ def _are_probabilities(table: NDArray[Any]) -> bool:
         numbers = table.astype(np.float64)
     except (TypeError, ValueError):
         return False
-    return bool((numbers >= 0).all() and (np.abs(numbers.sum(axis=1) - 1) < _SUM_TOLERANCE).all())
+    adds_up = np.abs(numbers.sum(axis=1) - 1) <= _SUM_TOLERANCE
+    return table.shape[1] > 1 and bool((numbers >= 0).all() and adds_up.all())
 
 
-def _predictions(name: str, values: Any, gold: Any, *, has_metric: bool) -> dict[str, pa.Array]:
-    """The score is whether the prediction is right."""
-    said, real = _cells(values), _cells(gold)
-    is_no_class = (
-        isinstance(cell, list | dict) or (isinstance(cell, float) and cell % 1 > 0) for cell in said
-    )
-    if not has_metric and any(is_no_class):
+def _classes(name: str, given: Any, gold: list[Any], size: int) -> list[str]:
+    """Those of a table of probabilities: its own headers, or else scikit-learn's order."""
+    classes = sorted(set(gold)) if len(set(map(type, gold))) == 1 else []
+    headers = list(getattr(given, "columns", ()))
+    if headers and headers != list(range(size)):
+        classes = headers if {*map(str, gold)} <= {*map(str, headers)} else []
+    elif classes and len(classes) < size and all(own in range(size) for own in classes):
+        classes = list(range(size))
+    if len(classes) != size:
+        raise InputError(
+            f"The strategy {name!r} has the probabilities of {size} classes, and nothing says which is "
+            "which. Give a data frame whose columns are named as the classes of gold are."
+        )
+    return [str(own).removesuffix(".0") for own in classes]
+
+
+def _gold(given: Any) -> list[Any]:
+    """A column of one value stands for that value."""
+    cells = _cells(given.to_numpy() if hasattr(given, "columns") else given)
+    if all(isinstance(cell, list) and len(cell) == 1 for cell in cells):
+        cells = [cell[0] for cell in cells]
+    if missing := [place for place, cell in enumerate(cells) if cell is None or cell != cell or cell == ""]:
+        raise InputError(
+            f"gold is missing for {count(len(missing), 'case')}, the first at position {missing[0]}. "
+            "Leave those cases out of every array."
+        )
+    return cells
+
+
+def _predictions(name: str, said: list[Any], gold: list[Any], *, has_metric: bool) -> dict[str, pa.Array]:
+    """The score is whether the prediction, or the likeliest class, is right."""
+    if not has_metric and any(isinstance(cell, float) and cell % 1 > 0 for cell in said):
         raise InputError(
             f"The predictions of {name!r} are no classes, so they have no accuracy. "
             'Name a metric, such as metric="rmse", "auc" or "log_loss".'
         )
     texts = [orjson.dumps(cell).decode() if isinstance(cell, list | dict) else cell for cell in said]
-    hits = [float(one == other or str(one) == str(other)) for one, other in zip(said, real, strict=True)]
+    picked = (max(cell, key=cell.__getitem__) if isinstance(cell, dict) and cell else cell for cell in said)
+    hits = [float(_as_class(one) == _as_class(other)) for one, other in zip(picked, gold, strict=True)]
     return {"score": pa.array(hits), "pred": column_of(texts).cast(pa.string())}
+
+
+def _as_class(cell: Any) -> Any:
+    """The same for True, "yes", 1 and "1.0", as the metrics on classes have it."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    number = _NUMBER.fullmatch(text)
+    return float(text) if number else YES_OR_NO.get(text.casefold(), text)

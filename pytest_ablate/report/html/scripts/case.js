@@ -48,7 +48,7 @@ function mostTelling(seeds, trialsOf, texts, view) {
 function fieldList(cases, index, whole, trials) {
   const fields = whole.fields.map(([name, text]) => [name, whole.texts[text]]);
   const gold = whole.texts[trials.at(-1)?.gold ?? trials[0]?.gold];
-  if (gold !== undefined && !fields.some(([, text]) => text === gold)) fields.push(["gold", gold]);
+  if (gold !== undefined && !fields.some(([name]) => name === "gold")) fields.push(["gold", gold]);
   if (whole.group && !fields.some(([, text]) => text === whole.group)) fields.unshift(["group", whole.group]);
   const entries = [["task", cases.label("task", index)], ...fields].flatMap(([name, text]) => [
     element("dt", "", name),
