@@ -42,13 +42,11 @@ from pytest_ablate.store.record import LARGEST_TEXT
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.run import CASES, LabelSheet, Manifest, RefChanges, StudyState, UnownedCalls
 from pytest_ablate.store.runs import claim, differences, find_runs, open_shards
-from pytest_ablate.store.sheets import read_sheet
 from pytest_ablate.study.content import canonical
 from pytest_ablate.study.footprint import Footprint
 from pytest_ablate.study.plan import INCUMBENT, StudyPlan
 from pytest_ablate.study.planning import CollectedStudy, CollectedTask
 from pytest_ablate.study.splits import Split
-from pytest_ablate.verdict.label_sample import require_owners
 from pytest_ablate.version import VERSION
 
 # Planned studies as the cases and the manifest of a run.
@@ -322,6 +320,11 @@ def start_or_resume(
 
 
 def _sheets(options: SessionOptions, studies: Sequence[CollectedStudy]) -> tuple[LabelSheet, ...]:
+    if not options.labels:
+        return ()
+    from pytest_ablate.store.sheets import read_sheet
+    from pytest_ablate.verdict.label_sample import require_owners
+
     sheets = tuple(map(read_sheet, options.labels))
     require_owners(sheets, [planned.plan for planned in studies])
     return sheets

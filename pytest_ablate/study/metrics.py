@@ -104,6 +104,14 @@ class MetricSpec:
         return self.direction == "lower"
 
     @property
+    def reads_score(self) -> bool:
+        return any(part.of in (SCORE, "preference") for part in self.inputs)
+
+    @property
+    def is_mean_score(self) -> bool:
+        return self.kind in ("mean", "macro_mean") and self.reads_score
+
+    @property
     def is_users(self) -> bool:
         return self.kind in ("user", "function")
 

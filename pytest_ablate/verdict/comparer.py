@@ -20,10 +20,9 @@ from pytest_ablate.verdict import details
 from pytest_ablate.verdict.capabilities import Guard, guard_capabilities
 from pytest_ablate.verdict.comparison import Companion, Comparison, Slice
 from pytest_ablate.verdict.completeness import Completeness
-from pytest_ablate.verdict.corrected import Corrected, can_be_corrected, corrected, leniency, reads_the_judge
 from pytest_ablate.verdict.estimate import Contrast, Estimate, adjusted, estimate
 from pytest_ablate.verdict.evidence import Evidence
-from pytest_ablate.verdict.label_sample import sheet_for
+from pytest_ablate.verdict.leniency import leniency
 from pytest_ablate.verdict.measure import Measure
 from pytest_ablate.verdict.metrics import Catalogue
 from pytest_ablate.verdict.power import estimate_power
@@ -91,7 +90,9 @@ class Comparer:
             found = dict(zip(pairs, estimate(measure, [*map(self.contrast, pairs)]), strict=True))
             p_values, self._levels[metric] = adjusted([found[each] for each in self.candidates], self.alpha)
             family = dict(zip(self.candidates, p_values, strict=True))
-            for each, sheet in self.sheets.items() if can_be_corrected(measure.spec) else ():
+            for each, sheet in self.sheets.items() if measure.spec.is_mean_score else ():
+                from pytest_ablate.verdict.corrected import corrected
+
                 found[each] = corrected(found[each], sheet, self.score(each))
                 family[each] = min(1.0, found[each].p() * max(1, len(self.candidates)))
             self._estimates[metric] = {
@@ -106,7 +107,10 @@ class Comparer:
     @functools.cached_property
     def sheets(self) -> dict[Pair, LabelSheet]:
         """People's labels, for the pairs that have some."""
-        given = self.completeness.trial_index.state.sheets
+        if not (given := self.completeness.trial_index.state.sheets):
+            return {}
+        from pytest_ablate.verdict.label_sample import sheet_for
+
         return {pair: sheet for pair in self.plan.pairs if (sheet := sheet_for(given, self.plan, pair))}
 
     def require_use_of_labels(self) -> None:
@@ -115,9 +119,9 @@ class Comparer:
             return
         if self.plan.races:
             raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
-        specs = [*filter(reads_the_judge, map(self.catalogue.spec, self.plan.judged_metrics))]
-        if not specs or not all(map(can_be_corrected, specs)):
-            name = next((spec.name for spec in specs if not can_be_corrected(spec)), self.plan.metric)
+        specs = [spec for spec in map(self.catalogue.spec, self.plan.judged_metrics) if spec.reads_score]
+        if not specs or not all(spec.is_mean_score for spec in specs):
+            name = next((spec.name for spec in specs if not spec.is_mean_score), self.plan.metric)
             raise InputError(f"labels correct the mean score, and this study is judged on {name}.")
         for pair in self.sheets:
             self.estimate(pair, specs[0].name)
@@ -149,7 +153,7 @@ class Comparer:
             return None
         name = found.contrast[-1][0].name
         remedy = "Have a random sample labelled with `ablate label`, which corrects the verdict"
-        if self.sheets and reads_the_judge(found.measure.spec):
+        if self.sheets and found.measure.spec.reads_score:
             return f"other candidates have labels, and {name} has only the judge's word. {remedy}"
         if not isinstance(gate, OwnGate) and (lead := leniency(found)):
             more = f"{lead * 100:.1f}pp more than the baseline"
@@ -237,7 +241,7 @@ class Comparer:
             seed_spread=details.spread(found.seed_gains()[-1][whole[1]]),
             widened=found.shift is not None,
             aside=_aside(found),
-            labels=found.check(self.alpha) if isinstance(found, Corrected) else None,
+            labels=found.check(self.alpha),
         )
         if brief:
             is_gated = any(self.plan.metric_of(each) == metric for each in gates)
@@ -265,7 +269,7 @@ class Comparer:
     def _guard(self, pair: Pair, metric: str, gate: GuardingGate | None) -> Guard:
         if (pair, metric, gate) not in self._guards:
             found = self.estimate(pair, metric)[0]
-            guard = guard_capabilities(found.judged if isinstance(found, Corrected) else found, gate)
+            guard = guard_capabilities(found.uncorrected, gate)
             # A lone capability is the overall score, on which the labels have the last word.
             is_overruled = found.labels and len(guard.capabilities) == 1
             self._guards[pair, metric, gate] = replace(guard, capabilities=()) if is_overruled else guard

@@ -315,7 +315,7 @@ class Completeness:
             return
         specs = (plan.vocabulary(trial_index.logged).resolve(name) for name in plan.judged_metrics)
         with contextlib.suppress(InputError):  # a name that means nothing is refused as that
-            if not any(part.of == SCORE for spec in specs for part in spec.inputs):
+            if not any(spec.reads_score for spec in specs):
                 return
         has_failed = self._is(Status.zeroed) | (trial_index.codes("assertion")[self.index] != NONE)
         if (failed := self.used & has_failed).any():

@@ -11,18 +11,13 @@ import numpy as np
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats import correction
-from pytest_ablate.stats.resample import EPSILON, Floats, row_means, z_score
-from pytest_ablate.store.record import METRIC
+from pytest_ablate.stats.resample import EPSILON, Floats
 from pytest_ablate.store.run import Label, LabelSheet
-from pytest_ablate.study.metrics import SCORE, MetricSpec
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.comparison import LabelCheck
 from pytest_ablate.verdict.estimate import Estimate
 from pytest_ablate.verdict.label_sample import Drawn, matched, require_outputs
 from pytest_ablate.verdict.trial_index import TIE
-
-_FAVOURS = 1.645
-"""The z at which a judge is taken to be more lenient with the candidate: one-sided, at 5%."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +30,10 @@ class Corrected(Estimate):
     """The size of the scale, of which the correction's figures are shares."""
     agreements: tuple[float, float]
     correlation: float
+
+    @property
+    def uncorrected(self) -> Estimate:
+        return self.judged
 
     @property
     def identical(self) -> bool:
@@ -63,14 +62,6 @@ class Corrected(Estimate):
             judged.measure.sign * judged.gain + 0.0,
             *details.as_measured(judged, alpha),
         )
-
-
-def reads_the_judge(spec: MetricSpec) -> bool:
-    return any(part.of in (SCORE, "preference") for part in spec.inputs)
-
-
-def can_be_corrected(spec: MetricSpec) -> bool:
-    return spec.kind in ("mean", "macro_mean") and reads_the_judge(spec)
 
 
 def corrected(judged: Estimate, sheet: LabelSheet, of_score: Estimate) -> Corrected:
@@ -112,28 +103,6 @@ def corrected(judged: Estimate, sheet: LabelSheet, of_score: Estimate) -> Correc
         agreements=(before, after),
         correlation=_correlation(sample.judged, sample.labelled),
     )
-
-
-def leniency(estimate: Estimate) -> float | None:
-    """How much more the judge overrates the candidate than the baseline, by the labels that it was passed.
-
-    None unless that is beyond chance.
-    """
-    trial_index = estimate.measure.trial_index
-    if "judge_leniency" not in trial_index.logged:
-        return None
-    values = trial_index.column(METRIC + "judge_leniency").copy()
-    values[TIE] = 0.0  # a preference is the candidate's lead already
-    before, after = (row_means(values[arm.planned]) for arm, _ in estimate.contrast)
-    before = np.where(trial_index.pairwise & np.isnan(after), np.nan, before)
-    if np.isnan(before).all() or np.isnan(after).all():
-        return None
-    usual = np.nanmean([before, after])
-    shares = [np.nan_to_num(side - usual) / np.count_nonzero(~np.isnan(side)) for side in (before, after)]
-    sums = np.bincount(trial_index.group, shares[1] - shares[0]).astype(np.float64)
-    # Where a lower score is better, nothing says which way the judge's grade counts.
-    z = abs(z_score(sums)) if estimate.measure.lower_is_better else z_score(sums)
-    return abs(float(sums.sum())) if z >= _FAVOURS else None
 
 
 def _require_same_scale(sheet: LabelSheet, judged: Estimate, people: Floats) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from pytest_ablate.stats import resample
 from pytest_ablate.stats.resample import EPSILON, FEWEST_GROUPS, Bools, Floats, Ints, divide, row_means
 from pytest_ablate.stats.several import SmallestP
+from pytest_ablate.verdict.comparison import LabelCheck
 from pytest_ablate.verdict.measure import Measure
 from pytest_ablate.verdict.trial_index import Arm
 
@@ -51,6 +52,14 @@ class Estimate:
     shift: resample.SeedEffect | None = None
     labels: int = 0
     """How many cases' labels corrected it."""
+
+    @property
+    def uncorrected(self) -> Estimate:
+        return self
+
+    def check(self, alpha: float) -> LabelCheck | None:
+        """How the judge did against the labels, if there are any."""
+        return None
 
     @property
     def paired(self) -> bool:

@@ -20,10 +20,8 @@ from pytest_ablate.tables.records import match_field
 from pytest_ablate.text import did_you_mean, some
 from pytest_ablate.verdict.batches import batch_groups
 from pytest_ablate.verdict.completeness import Completeness
-from pytest_ablate.verdict.function_metrics import function_measure
 from pytest_ablate.verdict.labels import HOW_TO_LABEL, Labels, read_labels
 from pytest_ablate.verdict.measure import Measure, Sample, Scale
-from pytest_ablate.verdict.predicted import predicted_measure
 from pytest_ablate.verdict.predictions import Predictions
 from pytest_ablate.verdict.trial_index import NONE, TIE, Arm, Status
 from pytest_ablate.verdict.user_metrics import user_measure
@@ -190,6 +188,8 @@ class Catalogue:
             case "ratio":
                 return self._ratio(*(self._build(part, column) for part in metric.parts))
             case "predicted":
+                from pytest_ablate.verdict.predicted import predicted_measure
+
                 return predicted_measure(metric, self._predictions(metric), column)
             case "user" | "function":
                 # A stored spec has lost its function, which the plan has if this process does.
@@ -201,6 +201,8 @@ class Catalogue:
                         "Use pytest --ablate, or ablate.compare() after importing it."
                     )
                 if spec.kind == "function":
+                    from pytest_ablate.verdict.function_metrics import function_measure
+
                     return function_measure(spec, self._predictions(spec))
                 return user_measure(
                     spec, trial_index, self.completeness.arms.values(), column, lambda: self.labels
