@@ -67,10 +67,10 @@ def peers():
             min(
                 measure(["with_pydantic_evals.py"], trials, best_of=best_of, LIMIT=limit) for limit in limits
             ),
-            measure([*PYTEST, "test_parametrize.py"], trials, best_of=best_of if trials < 10_000 else 1),
-            *([measure(["with_inspect.py"], trials, best_of=2)] if trials < 10_000 else []),
+            *([measure([*PYTEST, "test_parametrize.py"], trials)] if trials < 50_000 else []),
+            *([measure(["with_inspect.py"], trials)] if trials < 10_000 else []),
         ]
-        cells = [*others, "not run"][:3]
+        cells = [*others, "not run", "not run"][:3]
         row(f"{trials:,}", ours, *cells, f"{others[0].seconds / ours.seconds:.1f}×")
 
 

@@ -111,7 +111,7 @@ def batch(folder):
             for times in (1, 10):
                 cases = [own | {"id": n} for n, own in enumerate(test * times)]
                 Path("job.pickle").write_bytes(pickle.dumps((models, cases)))
-                outputs = (measure([*ABLATE, "-s", "test_batched.py"], 0).output for _ in range(3))
+                outputs = (measure([*ABLATE, "-s", "test_batched.py"], 0).output for _ in range(2))
                 runs = [[*map(float, text.partition("TIMES")[2].split()[:3])] for text in outputs]
                 bare, batched, taken = map(min, zip(*runs, strict=True))
                 seconds = (f"{figure:.2f} s" for figure in (bare, batched, taken))

@@ -25,6 +25,7 @@ _FORKS.set_forkserver_preload(
         *("tests.lab", "asyncio", "numpy.random", "pandas", "pyarrow.compute", "pydantic", "scipy.special"),
         *("pytest_ablate.plugin.start", "pytest_ablate.plugin.distributed", "pytest_ablate.ledger.promotion"),
         *("httpx2", "genai_prices.data", "pytest_ablate.calls.call"),
+        *("pytest_ablate.plugin.baselines", "pytest_ablate.report.html.page", "pytest_ablate.cli.compare"),
     ]
 )
 HEADER = """import asyncio, os, sys, time

@@ -71,14 +71,10 @@ class Runner:
         self.last_skip = None
         redact.refresh()
         try:
-            for steps in self._work(job, in_place):
-                if job.before_each:
-                    job.before_each()
-                if in_place:
-                    _run_in_place(steps)
-                else:
-                    self._window.start(self._run_in_window(job, steps))
-                    self._window.make_room(job.width)
+            if job.block.task.task.batch:
+                self._run_batches(job, in_place)
+            else:
+                self._run_trials(job, in_place)
             if not leave_open or self._failures:
                 self._window.drain()
         except BaseException:
@@ -111,21 +107,42 @@ class Runner:
         self._threads.close()
         self._window.close()
 
-    def _work(self, job: Job, in_place: bool) -> Iterator[_Steps]:
-        """The steps of each trial, or of each batch of trials."""
+    def _run_trials(self, job: Job, in_place: bool) -> None:
         block = job.block
-        if size := block.task.task.batch:
-            for order in batches.in_batches(block, size):
-                if started := list(self._trials(job, order, BatchTrial)):
-                    for index, trial, _ in started:
-                        trial.index = index
-                    yield self._steps_of_batch(job, [trial for _, trial, _ in started], started[0][2])
-            return
         groups = [block.strategies] if in_place else self._side_by_side(job)
         for step, names in turns(groups):
             cases = block.indices() if len(groups) == 1 else cases_in_turn(block.indices(), step, len(groups))
-            for index, one, arms in self._trials(job, interleaved(cases, block.seeds, names), RecordedTrial):
-                yield self._steps(job, index, one, arms)
+            for index, trial, arms in self._trials(
+                job, interleaved(cases, block.seeds, names), RecordedTrial
+            ):
+                if job.before_each:
+                    job.before_each()
+                if not in_place:
+                    self._start(job, self._steps(job, index, trial, arms))
+                    continue
+                # Most trials end with their first attempt, which is too quick to be worth a generator.
+                outcome = calls.call(*_bind(job, index, trial, arms))
+                if (pause := self._after_attempt(job, index, trial, arms, outcome)) is not None:
+                    time.sleep(pause)
+                    _run_in_place(self._steps(job, index, trial.retry(), arms))
+
+    def _run_batches(self, job: Job, in_place: bool) -> None:
+        for order in batches.in_batches(job.block, job.block.task.task.batch or 1):
+            if not (started := list(self._trials(job, order, BatchTrial))):
+                continue
+            for index, trial, _ in started:
+                trial.index = index
+            if job.before_each:
+                job.before_each()
+            steps = self._steps_of_batch(job, [trial for _, trial, _ in started], started[0][2])
+            if in_place:
+                _run_in_place(steps)
+            else:
+                self._start(job, steps)
+
+    def _start(self, job: Job, steps: _Steps) -> None:
+        self._window.start(self._run_in_window(job, steps))
+        self._window.make_room(job.width)
 
     def _trials(
         self, job: Job, order: Iterable[tuple[int, int, str]], kind: type[_Trial]
@@ -196,12 +213,18 @@ class Runner:
     def _steps(self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...]) -> _Steps:
         """Each attempt at one trial."""
         while True:
-            value, error, seconds = yield _bind(job, index, trial, arms)
-            error = self._end_attempt(job, trial, arms, error, seconds)
-            if (pause := self._settle(job, index, trial, arms, (value, error, seconds))) is None:
+            outcome = yield _bind(job, index, trial, arms)
+            if (pause := self._after_attempt(job, index, trial, arms, outcome)) is None:
                 return
             yield pause
             trial = trial.retry()
+
+    def _after_attempt(
+        self, job: Job, index: int, trial: RecordedTrial, arms: tuple[Any, ...], outcome: calls.Outcome
+    ) -> float | None:
+        value, error, seconds = outcome
+        error = self._end_attempt(job, trial, arms, error, seconds)
+        return self._settle(job, index, trial, arms, (value, error, seconds))
 
     def _steps_of_batch(
         self,
