@@ -2,7 +2,8 @@
 
 python -m benchmarks.against
 
-The repository is of small Python modules, 20 of which the task imports. Its dependencies do not change.
+The repository is one package, of modules of 400 lines with their imports at the top.
+Its dependencies do not change.
 """
 
 import os
@@ -27,11 +28,12 @@ def test_answers(case):
 
 
 def repository(files):
+    top = "import json\nimport os\nfrom pathlib import Path\n\n\n"
     for number in range(files):
         module = Path(f"app/part{number // 50}/module{number}.py")
         module.parent.mkdir(parents=True, exist_ok=True)
         module.write_text(
-            "".join(f"def step{n}(value):\n    return value + {number}\n\n\n" for n in range(100))
+            top + "".join(f"def step{n}(value):\n    return value + {number}\n\n\n" for n in range(100))
         )
     imports = "".join(f"from app.part0 import module{number}\n" for number in range(20))
     Path("app/__init__.py").write_text(f"{imports}\ndef answer(n):\n    return module1.step0(n) % 5 > 0\n")
@@ -47,12 +49,12 @@ def repository(files):
 
 if __name__ == "__main__":
     header("files", "two strategies", "against main", "added", "added under `-n 2`")
-    for files in (20, 2_000, 20_000):
+    for files in (20, 2_000):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             repository(files)
             plain, at_ref, plain_xdist, at_ref_xdist = (
-                measure([*ABLATE, "evals", *how], 0, best_of=3, AT_REF=side).seconds
+                measure([*ABLATE, "evals", *how], 0, best_of=2, AT_REF=side).seconds
                 for how in ([], ["-n2"])
                 for side in ("", "yes")
             )

@@ -68,7 +68,7 @@ def bleu():
     logging.getLogger("sacrebleu").setLevel(logging.ERROR)
     ablate.compare({"a": ["x"], "b": ["y"]}, gold=["x"], metric="bleu", gate=None)  # imports
     header("sentences, 4 systems", "resamples", "ours", "sacrebleu", "ratio")
-    for sentences, resamples in ((300, 9_999), (3_000, 9_999), (3_000, 1_000), (30_000, None)):
+    for sentences, resamples in ((3_000, 9_999), (3_000, 1_000), (30_000, None)):
         gold, outputs = translations(sentences, sentences + (resamples or 0))
         start = time.perf_counter()
         found = ablate.compare(outputs, gold=gold, metric="bleu", gate=None)

@@ -24,7 +24,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.project import Project, is_library
 from pytest_ablate.study.fingerprint import closure_of, index_of, locate, source_file
 from pytest_ablate.study.study import Study
-from pytest_ablate.study.syntax import Definition, Function, dotted, parse, reads, root
+from pytest_ablate.study.syntax import Definition, Function, dotted, parse, parse_imports, reads, root
 
 Import = ast.Import | ast.ImportFrom
 Scopes = tuple[ast.AST, ...]
@@ -88,8 +88,12 @@ class Reach:
 
     def close(self, stop_at: Collection[Path] = ()) -> None:
         """Add all that the modules import, but nothing of or through those in `stop_at`."""
-        self.modules = self._closure(imported_by, stop_at)
-        self.used = self._closure(functools.partial(imported_by, re_exports=False), stop_at)
+        imports = functools.cache(imported_by)
+
+        def uses(path: Path) -> list[Path]:
+            return imported_by(path, re_exports=False) if path.name == "__init__.py" else imports(path)
+
+        self.modules, self.used = self._closure(imports, stop_at), self._closure(uses, stop_at)
 
     def _closure(self, imports: Callable[[Path], list[Path]], stop_at: Collection[Path]) -> set[Path]:
         found, pending = set(), list(self.direct)
@@ -240,12 +244,13 @@ def imported_by(path: Path, *, re_exports: bool = True) -> list[Path]:
 
     Without `re_exports`, a package's `__init__.py` imports only what its own code reads.
     """
+    only_what_is_read = path.name == "__init__.py" and not re_exports
     try:
-        module = parse(path)
+        module = parse(path) if only_what_is_read else parse_imports(path)
     except (InputError, OSError):
         return []  # it cannot be imported either
     imports = [(statement, alias) for statement in _imports_in(module) for alias in statement.names]
-    if path.name == "__init__.py" and not re_exports:
+    if only_what_is_read:
         read = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
         imports = [(statement, alias) for statement, alias in imports if _binds(alias, read, star=False)]
     return [file for statement, alias in imports for file in _with_re_exports(path, statement, alias)]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from pytest_ablate.errors import InputError
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 _Scope = Function | ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_DEFINITION = re.compile(rb"^(?:def |async def |class |@)", re.MULTILINE)
 _NO_EFFECT = frozenset({"ctx", "kind", "type_comment", "type_ignores", "returns", "simple"})
 
 
@@ -22,6 +25,15 @@ def parse(path: Path) -> ast.Module:
         return _parse(path.read_bytes())
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not valid Python: {error}. Mend it and run again.") from None
+
+
+def parse_imports(path: Path) -> ast.Module:
+    """As much of the file's syntax tree as holds every import. Most files have theirs at the top."""
+    source = path.read_bytes()
+    if rest := _DEFINITION.search(source, max(source.rfind(b"import"), 0)):
+        with contextlib.suppress(SyntaxError, ValueError):  # the cut was inside a string or a statement
+            return ast.parse(source[: rest.start()])
+    return parse(path)
 
 
 @functools.lru_cache(maxsize=64)

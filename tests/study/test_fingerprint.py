@@ -1,3 +1,4 @@
+import ast
 import functools
 import importlib.util
 import runpy
@@ -13,6 +14,7 @@ from pytest_ablate.study.fingerprint import (
     metric_fingerprint,
     strategy_fingerprint,
 )
+from pytest_ablate.study.syntax import parse_imports
 
 SOURCE = """
 import functools
@@ -241,3 +243,17 @@ def test_a_user_metric_has_the_fingerprint_that_frozen_plans_of_format_1_hold(tm
     path = tmp_path / "metrics.py"
     path.write_text("def square(trials):\n    return trials.mean(trials.score**2)\n")
     assert metric_fingerprint(runpy.run_path(str(path))["square"], False, []) == "4325c37ae14c4978"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import a\ndef f(): pass\n",
+        "def f(): pass\n@f\ndef g():\n    import a\nclass C: pass\n",
+        'import a\nTEXT = """\ndef f(): pass\n"""\n',
+    ],
+)
+def test_every_import_is_found_without_parsing_the_rest(tmp_path, source):
+    (file := tmp_path / "module.py").write_text(source)
+    found = [node for node in ast.walk(parse_imports(file)) if isinstance(node, ast.Import)]
+    assert [node.names[0].name for node in found] == ["a"]
