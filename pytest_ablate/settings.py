@@ -16,6 +16,7 @@ from pytest_ablate.errors import InputError
 from pytest_ablate.text import did_you_mean
 
 _DURATION = re.compile(r"\s*(\d{1,9}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?\s*", re.I)
+_ADDRESS = re.compile(r"(?:(?:openai:)?(?P<name>\S+?)@)??(?P<url>https?://\S+)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -54,7 +55,7 @@ class Settings:
     gate: str | None = None
     """Replaces the gate of every study."""
     model: str | None = None
-    """A GGUF path or a hub name, for studies that take their model from the settings."""
+    """A GGUF path, a hub name or a served model, for studies that take their model from the settings."""
     reuse: str | None = None
     """How old a reply of an earlier session may be, such as "24h", to be given again."""
     transcripts: bool = True
@@ -68,6 +69,24 @@ class Settings:
     def reuse_seconds(self) -> float:
         found = _DURATION.fullmatch(self.reuse or "")
         return float(found[1]) * _SECONDS[found[2][0].lower()] if found else 0.0
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A model on an OpenAI-compatible server, as the `model` setting names it."""
+
+    name: str
+    base_url: str | None
+    """None where the environment gives the address."""
+
+
+def served_model(setting: str | None) -> ServedModel | None:
+    """Read `openai:NAME`, `NAME@URL` or a bare URL. None for a local model."""
+    if found := _ADDRESS.fullmatch(setting or ""):
+        return ServedModel(found["name"] or "default", found["url"])
+    if setting and setting.startswith("openai:"):
+        return ServedModel(setting.removeprefix("openai:"), None)
+    return None
 
 
 NAMES = tuple(each.name for each in dataclasses.fields(Settings))
@@ -100,7 +119,7 @@ def load_settings(root: Path, overrides: Mapping[str, tuple[Any, str]] | None = 
         raise InputError(
             f"{given['reuse'][1]} needs stored replies, and with transcripts = false none is kept"
         )
-    is_file = settings.model is not None and (project / settings.model).exists()  # or else a hub name
+    is_file = settings.model is not None and (project / settings.model).exists()  # or else a name
     model = str(project / str(settings.model)) if is_file else settings.model
     # Not resolved: a `.env` that is a link to a file elsewhere is still the project's.
     carry = tuple(Path(os.path.normpath(project.resolve() / path.expanduser())) for path in settings.carry)

@@ -57,7 +57,7 @@ def draw_pools(model, seed):
             max_tokens=192,
             stop=END_OF_BODY,
             logprobs=True,
-            embed=True,
+            embed=isinstance(model, kit.LlamaCpp),  # A server keeps its hidden states to itself.
         )
         return kit.Pool.checked(program.task_id, candidates, program.passes, group=program.group)
 

@@ -2,21 +2,15 @@
 
 import functools
 
-import pytest
-
 import pytest_ablate as ablate
 from eval_suites.best_of_k.programs import TASKS, Program, draw_pools, read_programs
 from pytest_ablate import kit
 
-if advice := kit.missing_llama():
-    pytest.skip(advice, allow_module_level=True)
-
-RANKED = {
-    f"{source}-{kind}": (kind, source == "external")
-    for source in ("self", "external")
-    for kind in ("mlp", "logistic", "forest")
-}
-model, embedder = kit.LlamaCpp(), kit.Embedder()
+model, embedder = kit.configured_model(), kit.Embedder()
+# A served model shows no hidden states, so there the rankers read the embedder's vectors alone.
+SOURCES = ["self", "external"] if isinstance(model, kit.LlamaCpp) else ["external"]
+RANKED = {f"{source}-{kind}": (source, kind) for source in SOURCES for kind in ("mlp", "logistic", "forest")}
+MLP, HIGHEST = f"{SOURCES[0]}-mlp", f"{SOURCES[0]}-mlp-highest"
 
 
 @functools.cache
@@ -37,12 +31,14 @@ def external_pools(seed):
 
 
 @functools.cache
-def ranking(seed, kind="mlp", external=False):
-    return kit.rank_held_out(external_pools(seed) if external else pools(seed).values(), kind, seed=seed)
+def ranking(seed, name):
+    source, kind = RANKED[name]
+    embedded = pools(seed).values() if source == "self" else external_pools(seed)
+    return kit.rank_held_out(embedded, kind, seed=seed)
 
 
-def lowest_energy(kind, external):
-    return lambda seed: kit.Selector.lowest_energy(ranking(seed, kind, external))
+def lowest_energy(name):
+    return lambda seed: kit.Selector.lowest_energy(ranking(seed, name))
 
 
 selection = ablate.Study(
@@ -53,20 +49,20 @@ selection = ablate.Study(
         "logprob": kit.Selector.logprob(),
         "oracle": kit.Selector.oracle(),
     },
-    controls=["first", "oracle", "self-mlp-highest"],
-    pairs=[("random", name) for name in ["first", "logprob", *RANKED, "self-mlp-highest", "oracle"]]
-    + [("external-mlp", "self-mlp"), ("logprob", "self-mlp")],
+    controls=["first", "oracle", HIGHEST],
+    pairs=[("random", name) for name in ["first", "logprob", *RANKED, HIGHEST, "oracle"]]
+    + [(rival, MLP) for rival in ("external-mlp", "logprob") if rival != MLP],
     seeds=3,
     gate=None,
 )
-for name, (kind, external) in RANKED.items():
-    selection.strategy(lowest_energy(kind, external), name=name)
-selection.strategy(lambda seed: kit.Selector.highest_energy(ranking(seed)), name="self-mlp-highest")
+for name in RANKED:
+    selection.strategy(lowest_energy(name), name=name)
+selection.strategy(lambda seed: kit.Selector.highest_energy(ranking(seed, MLP)), name=HIGHEST)
 
 routing = ablate.Study("best-of-k-router", seeds=3, gate=None)
 # Each draws four samples a task on average.
-routing.strategy(lambda seed: kit.Router(ranking(seed), samples=[4]), name="even")
-routing.strategy(lambda seed: kit.Router(ranking(seed), samples=[1, 4, 7]), name="by-energy")
+routing.strategy(lambda seed: kit.Router(ranking(seed, MLP), samples=[4]), name="even")
+routing.strategy(lambda seed: kit.Router(ranking(seed, MLP), samples=[1, 4, 7]), name="by-energy")
 
 
 @selection.task(TASKS, id="task_id", group=lambda case: case.group)

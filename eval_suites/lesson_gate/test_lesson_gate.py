@@ -2,16 +2,11 @@
 
 import re
 
-import pytest
-
 import pytest_ablate as ablate
 from eval_suites.lesson_gate.lessons import FIXTURES, FLAG, Assistant, decide, seeded_lessons
 from pytest_ablate import kit
 
-if how_to_install := kit.missing_llama():
-    pytest.skip(how_to_install, allow_module_level=True)
-
-model = kit.LlamaCpp()
+model = kit.configured_model()
 judge = kit.Judge(model, "The better answer gives the true figure, and no false one.")
 assistant = Assistant(model, seeded_lessons())
 

@@ -8,9 +8,6 @@ from eval_suites.tool_routing.decode import decode
 from eval_suites.tool_routing.shop import MACROS, PRIMITIVES, Order, Shop
 from pytest_ablate import kit
 
-if advice := kit.missing_llama():
-    pytest.skip(advice, allow_module_level=True)
-
 study = ablate.Study(
     "tool-routing",
     {"primitives": Agent(PRIMITIVES, steps=4), "macros": Agent(MACROS, steps=1)},
@@ -27,7 +24,7 @@ study = ablate.Study(
 
 @pytest.fixture(scope="session")
 def model():
-    return kit.LlamaCpp()
+    return kit.configured_model()
 
 
 # One request at a time: in a shared batch, a call's seconds would include its neighbours'.

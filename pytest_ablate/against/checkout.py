@@ -74,7 +74,8 @@ def check_out(
 
     carried = [file for path in settings.carry for file in _carried(path, project)]
     large = [file for file in carried if file.stat().st_size > _LARGEST_COPY]
-    model = [Path(settings.model)] if settings.model and project.ignored([settings.model]) else []
+    weights = [Path(settings.model)] if settings.model and Path(settings.model).is_file() else []
+    model = [path for path in weights if project.ignored([str(path)])]
     shared = (*interpreter_folders(), settings.dir.resolve(), *large, *model)
     paths = Paths(
         project.root,

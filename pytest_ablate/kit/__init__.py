@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pytest_ablate.kit.calls import Reply as Reply
     from pytest_ablate.kit.calls import Request as Request
     from pytest_ablate.kit.calls import ToolCall as ToolCall
+    from pytest_ablate.kit.configured import configured_model as configured_model
     from pytest_ablate.kit.energy import EnergyRanker as EnergyRanker
     from pytest_ablate.kit.energy import Ranking as Ranking
     from pytest_ablate.kit.energy import rank_held_out as rank_held_out
@@ -43,6 +44,7 @@ _NAMES = {
     "bounds": ("beta_lower_bound",),
     "cache": ("CallCache",),
     "calls": ("Answer", "ModelError", "Reply", "Request", "ToolCall"),
+    "configured": ("configured_model",),
     "energy": ("EnergyRanker", "Ranking", "rank_held_out"),
     "judge": ("Judge",),
     "llama.embedder": ("Embedder",),

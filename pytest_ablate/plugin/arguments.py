@@ -16,7 +16,7 @@ INI: dict[str, tuple[Literal["string", "int", "float"], str]] = {
     "seeds": ("int", "run this many seeds in every study"),
     "gate": ("string", "replace every study's gate: v2, v2-literal, no-regression, no-worse-than:0.01, none"),
     "reuse": ("string", "give model calls the replies of earlier sessions, up to this age, such as 24h"),
-    "model": ("string", "a GGUF path or hub name, for studies that ask for one"),
+    "model": ("string", "a GGUF path, a hub name, NAME@URL or openai:NAME, for kit.configured_model()"),
 }
 
 _IMPLY_ABLATE = (

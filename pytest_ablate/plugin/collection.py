@@ -235,7 +235,13 @@ class Collection:
             if not self._meet(study):
                 continue
             if planned and planned.tasks and (selected[study] or options.shard):
-                row = planned.finish(row, options.root, options.declared_gate, early_stop=options.early_stop)
+                row = planned.finish(
+                    row,
+                    options.root,
+                    options.declared_gate,
+                    early_stop=options.early_stop,
+                    dry_run=options.dry_run,
+                )
                 self._allow_early_stop(planned)
                 self.studies.append(planned)
                 if why := self._why_narrowed(planned, selected[study]):

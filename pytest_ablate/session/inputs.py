@@ -82,7 +82,7 @@ class Inputs:
 
     def at_start(self) -> dict[str, str]:
         """The inputs that are known before any trial runs."""
-        project, model = self.project, self._options.settings.model
+        project = self.project
         tracked = project.tracked()
         untracked = [name for name in project.files(project.root, ".py") if name not in tracked]
         names = [
@@ -105,9 +105,18 @@ class Inputs:
                 f"setting:carry {self.project.name(path) or path}": "set"
                 for path in self._options.settings.carry
             },
-            # The setting chooses what the strategies run. A hub name hashes as "missing".
-            "setting:model": f"{Path(model).name} {project.hash(model)}" if model else "unset",
+            "setting:model": self._model(),
         }
+
+    def _model(self) -> str:
+        """The `model` setting, which chooses what the strategies run."""
+        model = self._options.settings.model
+        if not model:
+            return "unset"
+        # A file is known by its content, wherever it lies. An address may hold a password.
+        return (
+            f"{Path(model).name} {self.project.hash(model)}" if Path(model).is_file() else short_hash(model)
+        )
 
     def hash(self, name: str) -> str:
         """An input that is known by being read, as it is now."""

@@ -40,6 +40,13 @@ def dependency_fingerprint(item: object, folder: Path, ignore: Sequence[object] 
     return _dependency(item, folder, _Ignored(ignore))
 
 
+def require_dependencies(depends: Sequence[object], folder: Path) -> None:
+    """Refuse a name in `depends=` that is no file, folder or module."""
+    for item in depends:
+        if isinstance(item, str | os.PathLike) and not (folder / item).exists():
+            module_path(item, folder)
+
+
 def strategy_fingerprint(strategy: object, ignore: Sequence[object] = ()) -> str:
     """A strategy's code and plain settings. What it loads from disk counts only as a declared artefact."""
     return _hash([_value(strategy, _Ignored(ignore), _DEPTH)])

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_ablate.errors import InputError
 from pytest_ablate.settings import Settings
 from pytest_ablate.study.cases import CaseRows, Cases, case_model, label_cases, read_rows, single_case
-from pytest_ablate.study.fingerprint import dependency_fingerprint, fingerprint
+from pytest_ablate.study.fingerprint import dependency_fingerprint, fingerprint, require_dependencies
 from pytest_ablate.study.gates import Gate, MustPass, NoRegression, check_agreement, parse_gates
 from pytest_ablate.study.marked import marked
 from pytest_ablate.study.metrics import BUILT_IN, check_directions, check_metric, require_direction
@@ -94,8 +94,13 @@ class CollectedStudy:
             self.tasks[name] = CollectedTask(name, task, cases, strategies, file.parent, is_new)
         return self.tasks[name]
 
-    def finish(self, first_row: int, root: Path, declared_gate: str | None, *, early_stop: bool) -> int:
-        """Complete the plan once every task is in, and return the row after the study's last case."""
+    def finish(
+        self, first_row: int, root: Path, declared_gate: str | None, *, early_stop: bool, dry_run: bool
+    ) -> int:
+        """Complete the plan once every task is in, and return the row after the study's last case.
+
+        A dry run takes no fingerprints of code, since that of a judge needs its model's weights.
+        """
         self.tasks = dict(sorted(self.tasks.items()))
         groups = [group for planned in self.tasks.values() for group in planned.cases.groups]
         looks = _looks(groups) if early_stop or self.plan.best_gate else [1] * len(groups)
@@ -105,9 +110,12 @@ class CollectedStudy:
             start += len(planned.cases)
         ignore = [self.study, *self.objects.values()]
         distinct = {planned.task: planned.folder for planned in self.tasks.values()}
-        prints = {
-            task: fingerprint(task.function, _depends(task), at, ignore) for task, at in distinct.items()
-        }
+        prints = dict.fromkeys(distinct, "")
+        for task, folder in distinct.items():
+            if dry_run:
+                require_dependencies(_depends(task), folder)
+            else:
+                prints[task] = fingerprint(task.function, _depends(task), folder, ignore)
         tasks = tuple(
             TaskPlan(name, p.task.pairwise, prints[p.task], p.is_new) for name, p in self.tasks.items()
         )
@@ -118,7 +126,8 @@ class CollectedStudy:
             declared_gates=gates_of(self.study, declared_gate),
             custom_gates=tuple(custom),
             custom_gate_code={
-                name: dependency_fingerprint(f, file.parent, ignore) for name, f in custom.items()
+                name: "" if dry_run else dependency_fingerprint(function, file.parent, ignore)
+                for name, function in custom.items()
             },
             file=_from_root(file, root),
             uses_seed=self._uses_seed(),

@@ -45,17 +45,3 @@ def test_a_slice_runs_on_the_real_model(lab):
     logged = {name for row in lab.trials() for name, value in row.items() if value is not None}
     for metric in ("held_out_auc", "energy_separation", "tier4_pass_rate", "mixed_first_pick", "samples"):
         assert any(name.endswith(metric) for name in logged)
-
-
-def test_without_the_extra_the_live_studies_are_left_out_in_one_line(lab):
-    lab.write("no_llama.py", "sys.modules['llama_cpp'] = None")
-    suites = [SUITE, SUITE.parent / "tool_routing", SUITE.parent / "code_search"]
-    options = [
-        "--ablate-dry-run",
-        "-p",
-        "no:cacheprovider",
-        "-o",
-        f"pythonpath={lab.path} {SUITE.parents[1]}",
-    ]
-    outcome = lab.run(*suites, *options, "-p", "no_llama", f"--ablate-dir={lab.path / '.ablate'}")
-    assert outcome.green("left out best_of_k, tool_routing:").text.count("pip install") == 1

@@ -26,7 +26,7 @@ SCRIPTED = """
             a, b = (figure in re.findall(r"\\d+", shown[side]) for side in "AB")
             return kit.Answer((kit.Reply(json.dumps({"ruling": "tie" if a == b else "AB"[b]})),))
 
-    kit.LlamaCpp, kit.missing_llama = Scripted, lambda: None
+    kit.configured_model = Scripted
 """
 
 

@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from jinja2 import TemplateError
-from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.kit.calls import Message, Reply, Request, ToolCall
@@ -33,6 +32,8 @@ class ChatTemplate:
     """
 
     def __init__(self, source: str, *, bos: str, eos: str) -> None:
+        from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+
         self._formatter: Any = Jinja2ChatFormatter(source, bos_token=bos, eos_token=eos)
         self._formatter.strftime_now = TODAY.strftime
         self._takes_system = self._shows([_SYSTEM, _USER])

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_ablate.errors import InputError
 from pytest_ablate.files import replacing
 from pytest_ablate.kit.cache import CallCache
+from pytest_ablate.settings import served_model
 
 CONVERSION = "f16"
 """Names the folder of converted models. Change it when `convert` comes to write other bytes."""
@@ -24,6 +25,11 @@ def missing_llama() -> str | None:
 
 def find_weights(source: str) -> Path:
     """`source` is a GGUF file, `org/repo/file.gguf`, or `org/repo` with safetensors to convert."""
+    if served_model(source):
+        raise InputError(
+            "kit.LlamaCpp runs local models, and was given a served one. "
+            "Use kit.configured_model(), which takes either kind from the model setting."
+        )
     if advice := missing_llama():
         raise InputError(f"Cannot load {source}: {advice}")
     if (path := Path(source).expanduser()).is_file():
