@@ -16,6 +16,12 @@ _LOG_COMMAND = re.compile(r"^([^\S\n]*):(?=:)|#(?=#(?:vso)?\[)", re.M)
 
 YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 """The words that mean yes or no wherever they are read. Some readers know more."""
+YES_OR_NO_LABELS = {
+    **YES_OR_NO,
+    **dict.fromkeys(["1", "1.0", "positive"], True),
+    **dict.fromkeys(["0", "0.0", "negative"], False),
+}
+"""The spellings of two classes. They are read so only where every gold label is one of them."""
 
 
 def visible(text: str, *, keep: str = "") -> str:

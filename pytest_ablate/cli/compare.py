@@ -20,7 +20,7 @@ from pytest_ablate.store.importers import arrays
 from pytest_ablate.store.run import Run
 from pytest_ablate.store.sheets import read_sheet
 from pytest_ablate.study.gates import NAMES, Gate, parse_gates
-from pytest_ablate.study.metrics import Vocabulary, directed_names
+from pytest_ablate.study.metrics import Vocabulary, check_metric, directed_names
 from pytest_ablate.study.user_metrics import Metric, made_metrics, visible_metrics
 from pytest_ablate.verdict.stored import PlanOverrides, judge_stored
 
@@ -61,7 +61,7 @@ def compare(
         candidate: The strategies to judge. The default is all the others.
         gate: A gate, its name, or a list. None reports without judging. The default is a stored run's own.
         metric: What is compared: a metric's name, or an `ablate.Metric`.
-        gold: The right answers. The arrays then hold predictions.
+        gold: The right answers, or the name of their column. The strategies then hold predictions.
         controls: Strategies that are compared and never gated.
         pairs: `(baseline, candidate)` pairs, in place of one baseline.
         exclude: Strategies that are shown but not gated, each with the reason.
@@ -228,25 +228,23 @@ def read(
     if arrays.are_arrays(source, columns.get("case")):
         described = {name: columns.pop(name, None) for name in ("case", "group", "capability", "weight")}
         described = {name: values for name, values in described.items() if values is not None}
-        has_metric = overrides.metric is not None
-        source = arrays.table_of(source, gold, {**(fields or {}), **described}, has_metric=has_metric)
-    elif gold is not None or fields or not all(isinstance(name, str | None) for name in columns.values()):
-        raise InputError(
-            "Arrays of gold values, groups or slices go with a dict of arrays. For a table, name its columns."
-        )
+        source = arrays.table_of(source, gold, {**(fields or {}), **described})
+    else:
+        columns |= {} if gold is None else {"gold": gold}
+        if fields or not all(isinstance(name, str | None) for name in columns.values()):
+            raise InputError(
+                "Arrays of gold values, groups or slices go with a dict of arrays. "
+                "For a table, name its columns."
+            )
+    metric = overrides.metric or "mean"
+    check_metric(metric)
     return sources.read_source(
         source,
         **columns,
         common_cases=overrides.common_cases,
         wanted=overrides.strategies,
-        needs_no_score=_needs_no_score(overrides.metric),
+        metric=metric.spec if isinstance(metric, Metric) else Vocabulary().resolve(metric),
     )
-
-
-def _needs_no_score(metric: str | None) -> bool:
-    if type(metric) is not str:
-        return isinstance(metric, Metric)
-    return Vocabulary().resolve(metric).kind in ("labelled", "predicted", "balanced_accuracy")
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from pytest_ablate.report.one_case import render_case
 from pytest_ablate.report.write import store_report, write_reports
 from pytest_ablate.runner.estimate import estimate_cost
 from pytest_ablate.session.opening import cases_table, declared
+from pytest_ablate.session.past_costs import past_costs
 from pytest_ablate.session.session import Session
 from pytest_ablate.store.run import Run
 from pytest_ablate.study.footprint import Footprint
@@ -54,7 +55,9 @@ class Summary:
                 continue
             plan = planned.plan
             blocks = [item.block for item in items if isinstance(item, TrialItem) and item.planned is planned]
-            cost = estimate_cost(planned, blocks, promote=options.promote)
+            is_declared = planned.study.cost is not None
+            past = None if is_declared else past_costs(options.settings.dir, plan)
+            cost = estimate_cost(planned, blocks, promote=options.promote, past=past)
             gates = ", ".join([*map(str, plan.gates), *plan.custom_gates]) or "none"
             cases = sum(len(task.cases) for task in planned.tasks.values())
             self._say(
@@ -65,6 +68,12 @@ class Summary:
                 *([f"            of which the promotion's fresh seeds: {cost.fresh}"] if cost.fresh else []),
                 f"  at worst: {cost.worst} (every top-up seed and every retry)",
             )
+            if past:
+                self._say("  The dollars are from the last run's trials at list price, before any sharing.")
+            elif not is_declared:
+                self._say(
+                    "  For dollars, run one case first with --ablate-case ID, or declare Study(cost=…)."
+                )
         if options.dry_run:
             budget = options.settings.budget
             self._say(
@@ -81,6 +90,8 @@ class Summary:
             self._say(f"--ablate-resume: {session.not_resumed}: ran afresh.")
         elif self._options.resume:
             self._say(f"--ablate-resume: resumed with {session.recorder.kept:,} trials kept.")
+            if spent := session.recorder.budget.spent:
+                self._say(f"This session spent {dollars(spent)}. The figures below are of the whole run.")
         if session.has_nothing_to_replay:
             self._say("--ablate-replay: that run holds no replies, so every call was sent.")
         if shard := self._options.shard:

@@ -100,7 +100,15 @@ def standings(study: StudyReport) -> str | None:
     if not study.result.incomplete:
         return headline(study)
     look = f" at look {race.look} of {LOOKS}" if study.result.plan.races else ""
-    return f"No winner yet: {race.leader} leads{look}. Still in: {', '.join(race.still_in)}"
+    line = f"No winner yet: {race.leader} leads{look}. Still in: {', '.join(race.still_in)}"
+    counts, plan = study.result.counts, study.result.plan
+    spent = counts.spent or study.result.calls.spent
+    if not (plan.races and counts.trials and spent):
+        return line
+    arms = len(plan.strategies) - len(study.result.comparisons) + len(race.still_in)
+    left = counts.missing + round(counts.cases * (LOOKS / race.look - 1)) * arms * len(plan.seeds)
+    cost = dollars(left * spent / counts.trials)
+    return f"{line}. If no more drop out, about {left:,} trials are left: {cost} at the mean cost so far"
 
 
 def pair_name(comparison: Comparison) -> str:
@@ -164,6 +172,11 @@ def notes(study: StudyReport) -> list[str]:
     if study.state.frozen:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
     lines += [line for c in result.comparisons for line in _labels(study, c)]
+    barred = result.race.barred if result.race else ()
+    out = [
+        f"{c.candidate} could not win: {c.reasons[0]}" for c in result.comparisons if c.candidate in barred
+    ]
+    lines += first(out, 5)
     lines += [_drift(study, name) for name in study.drift]
     return [*lines, *errors(study), *result.notes, *study.calls, *filter(None, [_effort(study)])]
 

@@ -50,9 +50,15 @@ class CostEstimate:
     """The promotion's part of `likely`."""
 
 
-def estimate_cost(study: CollectedStudy, blocks: Iterable[Block], *, promote: bool) -> CostEstimate:
-    """For these blocks of the study. A race's are those of its first look, and stand for all."""
+def estimate_cost(
+    study: CollectedStudy, blocks: Iterable[Block], *, promote: bool, past: Mapping[str, float] | None = None
+) -> CostEstimate:
+    """For these blocks of the study. A race's are those of its first look, and stand for all.
+
+    `past` is what a trial of each strategy has cost before, for a study that declares no cost.
+    """
     plan, seeds = study.plan, len(study.plan.seeds)
+    price = past or study.study.cost
     if plan.races:
         blocks = (Block(t, "", range(len(t.cases)), t.strategies, plan.seeds) for t in study.tasks.values())
     sizes = Counter(name for task in study.tasks.values() for name in task.cases.capabilities)
@@ -68,14 +74,12 @@ def estimate_cost(study: CollectedStudy, blocks: Iterable[Block], *, promote: bo
     def total(trials: Mapping[tuple[str, str], float]) -> Cost:
         tokens, cost = (
             None if figure is None else sum(n * per_trial(figure, name) for (name, _), n in trials.items())
-            for figure in (study.study.tokens, study.study.cost)
+            for figure in (study.study.tokens, price)
         )
         return Cost(round(sum(trials.values())), tokens, cost)
 
     gated = [pair for pair in plan.pairs if plan.is_candidate(pair)]
-    dearest = max(
-        (name for _, name in gated), key=lambda name: per_trial(study.study.cost, name), default=None
-    )
+    dearest = max((name for _, name in gated), key=lambda name: per_trial(price, name), default=None)
     # Under best(), only the leader and the baseline are topped up.
     topped_up = {name for pair in gated if pair[1] == dearest or not plan.best_gate for name in pair}
     likely, worst, fresh = {}, {}, {}

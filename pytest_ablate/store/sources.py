@@ -30,6 +30,7 @@ _COLUMNS = {
     "group": "cases that are not independent of each other",
     "capability": "what the case tests",
     "weight": "the case's weight",
+    "gold": "the right answer. In a table with a column for each strategy, those then hold predictions",
 }
 _ON_ERROR = ("fail", "zero", "exclude")
 OPTIONS = (*_COLUMNS, "filter", "on_error")

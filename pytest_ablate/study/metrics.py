@@ -31,6 +31,8 @@ Kind: TypeAlias = Literal[
 ]
 
 SCORE = "score"
+SUM_TOLERANCE = 0.05
+"""How far from 1 the probabilities of all classes may add up. They are often rounded."""
 LABELLED = ("precision", "recall", "f1", "macro_f1", "auc", "mutual_information", "mcc")
 PREDICTED: dict[str, Direction] = {
     **dict.fromkeys(("r2", "spearman", "bleu", "chrf"), "higher"),
@@ -106,6 +108,15 @@ class MetricSpec:
     @property
     def reads_score(self) -> bool:
         return any(part.of in (SCORE, "preference") for part in self.inputs)
+
+    @property
+    def reads_classes(self) -> bool:
+        """Whether, on predictions, it asks only which class each one is."""
+        return self.reads_score or (self.kind == "labelled" and self.of != "auc")
+
+    @property
+    def reads_texts(self) -> bool:
+        return self.kind == "predicted" and self.of in ("bleu", "chrf")
 
     @property
     def is_mean_score(self) -> bool:

@@ -14,9 +14,7 @@ from pytest_ablate.verdict.comparer import Comparer
 from pytest_ablate.verdict.comparison import Slice
 from pytest_ablate.verdict.estimate import estimate
 from pytest_ablate.verdict.result import Raised
-from pytest_ablate.verdict.trial_index import NONE, Status
 
-_RAISED = (Status.error, Status.zeroed, Status.excluded)
 _PAIRS_AT_ONCE = 100
 
 
@@ -46,16 +44,14 @@ class ByCase:
         return details.field_values(self.comparer.completeness.trial_index, name)
 
     def raised(self) -> dict[str, Bools]:
-        completeness = self.comparer.completeness
-        is_raised = (np.isin(completeness.status, _RAISED) & (completeness.index != NONE)).any(axis=2)
+        is_raised = np.logical_or.reduce(self.comparer.completeness.has_raised, axis=2)
         return dict(zip(self.comparer.plan.strategies, is_raised, strict=True))
 
     def errors(self) -> Iterator[tuple[int, str]]:
         """The row and the strategy of each trial that raised."""
         completeness = self.comparer.completeness
-        is_raised = np.isin(completeness.status, _RAISED) & (completeness.index != NONE)
         for name, index, own in zip(
-            self.comparer.plan.strategies, completeness.index, is_raised, strict=True
+            self.comparer.plan.strategies, completeness.index, completeness.has_raised, strict=True
         ):
             yield from ((trial, name) for trial in index[own].tolist())
 

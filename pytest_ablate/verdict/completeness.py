@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from pytest_ablate import arrow_io
-from pytest_ablate.arrow_io import to_arrow
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.resample import Bools, Ints, effective_groups
 from pytest_ablate.store.record import METRIC
@@ -23,8 +21,6 @@ from pytest_ablate.study.schedule import Schedule
 from pytest_ablate.text import clip, count, some
 from pytest_ablate.verdict.result import Counts
 from pytest_ablate.verdict.trial_index import NONE, TIE, Arm, Coverage, Status, TrialIndex
-
-# Which trials take part, and whether the study was really run.
 
 
 class Completeness:
@@ -87,9 +83,16 @@ class Completeness:
     def tally(self, names: tuple[str, str]) -> tuple[int, int]:
         """The trials of these strategies that take part, and their errors."""
         rows = [row for row, name in enumerate(self.trial_index.plan.strategies) if name in names]
-        errors = self.owed[rows] & np.isin(self.status[rows], (Status.error, Status.zeroed, Status.excluded))
+        errors = (self.owed & self.has_raised)[rows]
         arms = (arm for name, arm in self.arms.items() if name in names)
         return sum(int(np.count_nonzero(arm.index >= 0)) for arm in arms), int(errors.sum())
+
+    @cached_property
+    def has_raised(self) -> Bools:
+        """Whether each trial ended in an error, whatever `on_error` made of it."""
+        is_error = np.isin(self.status, (Status.error, Status.zeroed, Status.excluded))
+        found: Bools = is_error & (self.index != NONE)
+        return found
 
     @property
     def has_run(self) -> bool:
@@ -311,7 +314,8 @@ class Completeness:
     def _rewarded_failures(self) -> Iterator[str]:
         """A failed assert, and an error under on_error="zero", score 0. That must be the worst score."""
         trial_index, plan = self.trial_index, self.trial_index.plan
-        if not (self.lower_is_better or (plan.scale and plan.scale[0] < 0)):
+        low, high = plan.scale or (0.0, 1.0)
+        if high <= 0 if self.lower_is_better else low >= 0:
             return
         specs = (plan.vocabulary(trial_index.logged).resolve(name) for name in plan.judged_metrics)
         with contextlib.suppress(InputError):  # a name that means nothing is refused as that
@@ -327,8 +331,9 @@ class Completeness:
 
     def _all_zero(self) -> bool:
         plan = self.trial_index.plan
-        # Predicted numbers and texts are seldom exactly right.
-        if self.lower_is_better or all(map(plan.is_of_predictions, plan.judged_metrics)):
+        # Predicted numbers, probabilities and texts are seldom exactly right.
+        ranked = ("auc", "roc_auc") if self.trial_index.has("pred") else ()
+        if self.lower_is_better or all(plan.is_of_predictions(m) or m in ranked for m in plan.judged_metrics):
             return False
         column = self.trial_index.column(SCORE)
         scores = np.concatenate([column[self.baseline(name).index].ravel() for name in self.arms])
@@ -342,92 +347,3 @@ class Completeness:
         cases = np.flatnonzero(mask)
         first = [self.trial_index.case_id(case) for case in cases[:3]]
         return f"{count(len(cases), 'case')} ({some(first, len(cases))})"
-
-
-# Signs that a gated study ran to its end and still measured nothing, as when a model was unreachable.
-
-FEWEST_CASES = 10
-NEARLY_EVERY = 0.9
-"""The share of a strategy's trials that must have one output."""
-NEAR_THE_FLOOR = 0.2
-"""A share of the scale."""
-_COMPARISON = re.compile(r"assert ([^(].*?) (?:==|in|is) (.*)")
-
-
-def signs_of_breakage(completeness: Completeness) -> list[str]:
-    """Why no gate can be trusted on these scores."""
-    if np.count_nonzero(completeness.kept & ~completeness.trial_index.pairwise) < FEWEST_CASES:
-        return []
-    return [*_dead_baselines(completeness), *_one_output(completeness)]
-
-
-def _trials(completeness: Completeness, strategy: str) -> Ints:
-    index = completeness.baseline(strategy).planned[~completeness.trial_index.pairwise]
-    trials: Ints = index[index != NONE]
-    return trials
-
-
-def _dead_baselines(completeness: Completeness) -> Iterator[str]:
-    trial_index = completeness.trial_index
-    for name in dict.fromkeys(
-        pair[0] for pair in trial_index.plan.pairs if trial_index.plan.is_candidate(pair)
-    ):
-        if not len(trials := _trials(completeness, name)):
-            continue
-        # An error that on_error scored 0 hides a dead baseline just as well.
-        column = "error" if (trial_index.status[trials] == Status.zeroed.value).all() else "assertion"
-        messages = trial_index.codes(column)[trials]
-        if (messages != NONE).all() and (not np.ptp(messages) or _one_side_repeats(completeness, name)):
-            said = (
-                clip(trial_index.run.trials[column][int(trials[0])].as_py(), 300)
-                or "an assert with no message"
-            )
-            yield (
-                f"the baseline {name} failed every case in the same words, so it probably did not work at "
-                f"all: {said}. If it really is wrong on every case, return the score in place of asserting."
-            )
-
-
-def _one_side_repeats(completeness: Completeness, baseline: str) -> bool:
-    """Whether each of the baseline's failed comparisons has the same value on one side, as its output.
-
-    A value that another strategy's failures also repeat is the expected one, and no sign of anything.
-    """
-    said = completeness.trial_index.run.trials["assertion"]
-
-    def repeated(strategy: str) -> set[tuple[int, str]]:
-        messages = (
-            said.take(to_arrow(_trials(completeness, strategy), pa.int64())).drop_null().unique().to_pylist()
-        )
-        found = map(_COMPARISON.fullmatch, messages)
-        sides = [set(enumerate(match.groups())) if match else set() for match in found]
-        return set.intersection(*sides) if sides else set()
-
-    others = (repeated(name) for name in completeness.arms if name != baseline)
-    return bool(repeated(baseline).difference(*others))
-
-
-def _one_output(completeness: Completeness) -> Iterator[str]:
-    trial_index, plan = completeness.trial_index, completeness.trial_index.plan
-    if not (trial_index.has("output_hash") or trial_index.has("pred")):
-        return
-    low, high = plan.scale or (0.0, 1.0)
-    outputs = trial_index.codes("output_hash" if trial_index.has("output_hash") else "pred")
-    for name in completeness.arms:
-        trials = _trials(completeness, name)
-        if name in plan.controls or name in plan.excluded or (name == INCUMBENT and not len(trials)):
-            continue
-        scores = trial_index.column(SCORE)[trials]
-        if np.isnan(scores).all():
-            return
-        share = (np.nanmean(scores) - low) / (high - low)
-        if (1 - share if completeness.lower_is_better else share) > NEAR_THE_FLOOR:
-            return
-        commonest = np.bincount(outputs[trials] + 1, minlength=2)[1:].max()
-        if name != INCUMBENT and commonest < NEARLY_EVERY * len(trials):  # the ledger keeps no outputs
-            return
-    yield (
-        f"every strategy gave one output to nearly all {count(int(completeness.kept.sum()), 'case')}, "
-        "and scored near the floor. That is what an outage looks like when the application catches it: "
-        "see the output with --ablate-case or `ablate show`."
-    )

@@ -84,7 +84,9 @@ def _against_rare_losses(evidence: Evidence) -> Gain:
         why = f"the gain of {change} could be chance: a few groups lost heavily, and others may too"
         needed = math.ceil(skew.times_to_pass(evidence.level) * groups)
         return Gain(False, (why, f"to settle this one takes about {needed:,} groups (it has {groups:,})"))
-    return Gain(True, (f"{count(groups, 'group')} could have missed a failure in under {share} of groups",))
+    return Gain(
+        True, (f"a failure that hits under {share} of groups could be missing from these {groups:,}",)
+    )
 
 
 def _scale_of(estimate: Estimate) -> tuple[float, float]:

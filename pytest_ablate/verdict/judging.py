@@ -20,11 +20,12 @@ from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
 from pytest_ablate.verdict.against import changes_of, idle_baseline, ref_notes
+from pytest_ablate.verdict.breakage import signs_of_breakage
 from pytest_ablate.verdict.by_case import ByCase
 from pytest_ablate.verdict.calls import count_calls, divergences
 from pytest_ablate.verdict.comparer import Comparer, Pair
 from pytest_ablate.verdict.comparison import Comparison
-from pytest_ablate.verdict.completeness import Completeness, signs_of_breakage
+from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.effects import effects
 from pytest_ablate.verdict.evidence import Evidence, GateOutcome
 from pytest_ablate.verdict.flags import Answers, flags
@@ -68,7 +69,7 @@ def judge(
     comparer.incomplete = tuple(incomplete)
     comparisons = tuple(_comparison(comparer, pair, decision.outcomes.get(pair)) for pair in plan.pairs)
     standings = _standings(race, decision) if race else None
-    counts, answers = completeness.counts(), Answers(completeness)
+    counts, answers, by_case = completeness.counts(), Answers(completeness), ByCase(comparer)
     return StudyResult(
         plan,
         comparisons,
@@ -89,10 +90,8 @@ def judge(
         race=standings,
         changes=changes_of(completeness.trial_index),
         calls=count_calls(completeness.trial_index),
-        raised=ByCase(comparer).by_capability()
-        if counts.errors or counts.zeroed or counts.excluded_cases
-        else (),
-        source=ByCase(comparer),
+        raised=by_case.by_capability() if counts.errors or counts.zeroed or counts.excluded_cases else (),
+        source=by_case,
     )
 
 
@@ -101,7 +100,9 @@ def _standings(race: Race, decision: Decision) -> Standings:
     leader = judged[0] if len(judged) == 1 else None
     with contextlib.suppress(InputError):
         leader = leader or race.highest(race.still_in)
-    return Standings(leader and leader[1], tuple(name for _, name in race.still_in), race.look)
+    eliminated = [pair for pair, outcome in decision.outcomes.items() if outcome.verdict == "eliminated"]
+    barred = tuple(pair[1] for pair in eliminated if race.barred(pair))
+    return Standings(leader and leader[1], tuple(name for _, name in race.still_in), race.look, barred)
 
 
 def _ranking(comparer: Comparer) -> tuple[Rank, ...]:

@@ -14,16 +14,11 @@ from numpy.typing import NDArray
 
 from pytest_ablate import arrow_io
 from pytest_ablate.stats.resample import Bools, Floats, Ints
-from pytest_ablate.text import YES_OR_NO
+from pytest_ablate.text import YES_OR_NO_LABELS
 from pytest_ablate.verdict.completeness import Completeness
 from pytest_ablate.verdict.trial_index import NONE
 
 HOW_TO_LABEL = "Return ablate.Result(score, gold=…, pred=…), or give the table the columns gold and pred."
-_TRUTHS = {
-    **YES_OR_NO,
-    **dict.fromkeys(["1", "1.0", "positive"], True),
-    **dict.fromkeys(["0", "0.0", "negative"], False),
-}
 
 
 @dataclass(frozen=True)
@@ -83,12 +78,19 @@ def read_labels(completeness: Completeness) -> Labels:
     if (codes == NONE).all():  # a table does not say what its cells were
         types = [_type_of(real)]
     positive = None
-    if real and all(name.casefold() in _TRUTHS for name in real):
+    if real and all(name.casefold() in YES_OR_NO_LABELS for name in real):
         # A gold of 1 and a prediction of True agree.
-        spelling = {True: "1", False: "0"} | {_TRUTHS[name.casefold()]: name for name in sorted(real)}
+        spelling = {True: "1", False: "0"} | {
+            YES_OR_NO_LABELS[name.casefold()]: name for name in sorted(real)
+        }
         golds, preds = (
             [
-                name and (spelling[_TRUTHS[name.casefold()]] if name.casefold() in _TRUTHS else name)
+                name
+                and (
+                    spelling[YES_OR_NO_LABELS[name.casefold()]]
+                    if name.casefold() in YES_OR_NO_LABELS
+                    else name
+                )
                 for name in side
             ]
             for side in (golds, preds)
@@ -145,12 +147,12 @@ def _chance_of_yes(name: str) -> float:
     table = parsed(name) if name.startswith("{") else None
     if not isinstance(table, dict):
         return as_number(name)
-    chances = (chance for key, chance in table.items() if _TRUTHS.get(key.casefold()))
+    chances = (chance for key, chance in table.items() if YES_OR_NO_LABELS.get(key.casefold()))
     return as_number(str(next(chances, "")))
 
 
 def as_number(text: str) -> float:
     try:
-        return float(_TRUTHS.get(text.casefold(), text))
+        return float(YES_OR_NO_LABELS.get(text.casefold(), text))
     except ValueError:
         return np.nan

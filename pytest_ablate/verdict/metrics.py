@@ -342,7 +342,11 @@ class Catalogue:
         labels = self.labels
         positive = labels.gold == labels.positive
         if labels.positive is None or not positive.any() or not (labels.gold[~positive] != NONE).any():
-            raise InputError(f"auc needs gold labels of True and False, or 1 and 0, and both. {HOW_TO_LABEL}")
+            advice = 'For other classes, make gold say which is meant, as in gold == "spam".'
+            raise InputError(
+                "auc needs gold labels of True and False, or 1 and 0, and both. "
+                + (advice if labels.known.any() else HOW_TO_LABEL)
+            )
         ranks = column(by) if by else self._ranks()
         # A trial that failed, or predicted nothing, is ranked as badly as can be.
         failed = (self.trial_index.status == Status.zeroed.value) | (

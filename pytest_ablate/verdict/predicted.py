@@ -20,7 +20,7 @@ _FEW_CASES = 1_000
 
 
 def predicted_measure(spec: MetricSpec, given: Predictions, column: Callable[[str], Floats]) -> Measure:
-    if spec.of in ("bleu", "chrf"):
+    if spec.reads_texts:
         return _of_texts(spec, given)
     if spec.of in ("log_loss", "brier", "ece"):
         return _of_probabilities(spec.of, given, column(spec.argument) if spec.argument else None)

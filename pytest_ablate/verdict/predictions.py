@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.resample import Bools, Floats, Ints
+from pytest_ablate.study.metrics import SUM_TOLERANCE
 from pytest_ablate.verdict.labels import HOW_TO_LABEL, Labels, as_number, parsed
 from pytest_ablate.verdict.trial_index import NONE, Arm, TrialIndex
 
 _HASHED = "sha256:"
 """How the ledger starts what it keeps in place of a predicted text."""
-_SUM_TOLERANCE = 0.05
-"""Probabilities are often rounded."""
 _LONGEST_CLASS = 100
 
 
@@ -194,7 +193,7 @@ def _is_distribution(table: Any) -> bool:
         type(p) in (int, float) and 0 <= p <= 1 for p in table.values()
     ):
         return False
-    return bool(abs(sum(table.values()) - 1) <= _SUM_TOLERANCE)
+    return bool(abs(sum(table.values()) - 1) <= SUM_TOLERANCE)
 
 
 def _figures(table: dict[str, float], gold: str) -> tuple[float, float, float, float]:

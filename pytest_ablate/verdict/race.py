@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from pytest_ablate.errors import InputError
 from pytest_ablate.stats import resample, sequential, several
 from pytest_ablate.stats.guard import z_of
 from pytest_ablate.stats.resample import z_score
-from pytest_ablate.study.gates import BestOf
+from pytest_ablate.study.gates import AtLeast, AtMost, BestOf, MustPass
 from pytest_ablate.study.plan import LOOKS, Batch
 from pytest_ablate.text import count
 from pytest_ablate.verdict.comparer import Comparer, Pair
+from pytest_ablate.verdict.estimate import estimate
 from pytest_ablate.verdict.evidence import GateOutcome
 from pytest_ablate.verdict.gates import apply
+from pytest_ablate.verdict.ranking import own_interval
 from pytest_ablate.verdict.rounds import Decision, decide, outcome_of
+
+_BEYOND_BOUND_ALPHA = 0.001
+"""The level of the interval that must lie wholly beyond a bound, for a candidate to drop out on it."""
 
 
 class Race:
@@ -79,6 +86,7 @@ class Race:
             pair
             for pair, own in sums.items()
             if z_score(sums[leader] - own) < sequential.BEHIND
+            and not self._ruled_out(pair)
             and not sequential.is_hopeless(z_score(own), self.look, bound)
         ]
         if self._plan.runs_to_end:
@@ -98,8 +106,29 @@ class Race:
         outcomes = (apply(self._comparer.evidence(pair, g)) for g in self._plan.gates if g != self._gate)
         return tuple(outcome.reasons[0] for outcome in outcomes if outcome.verdict == "fail")
 
+    def _ruled_out(self, pair: Pair) -> tuple[str, ...]:
+        """Why no further cases could save it from a gate on its own results, such as a cap on cost."""
+        reasons: list[str] = []
+        for gate in self._plan.gates:
+            is_beyond = isinstance(gate, AtMost | AtLeast) and self._is_clearly_beyond(pair, gate)
+            if is_beyond or isinstance(gate, MustPass):
+                with contextlib.suppress(InputError):  # it dropped out before some cases that must pass
+                    outcome = apply(self._comparer.evidence(pair, gate))
+                    reasons += outcome.reasons[:1] if outcome.verdict == "fail" else ()
+        return tuple(reasons)
+
+    def _is_clearly_beyond(self, pair: Pair, gate: AtMost | AtLeast) -> bool:
+        measure = self._comparer.catalogue[self._plan.metric_of(gate)]
+        (own,) = estimate(measure, [[(self._comparer.completeness.arms[pair[1]], 1.0)]])
+        low, high = own_interval(own, _BEYOND_BOUND_ALPHA)
+        return low > gate.bound if isinstance(gate, AtMost) else high < gate.bound
+
+    def barred(self, pair: Pair) -> tuple[str, ...]:
+        """Why the study's other gates keep this candidate from leading, if they do."""
+        return self._failed_elsewhere(pair) if pair in self.still_in else self._ruled_out(pair)
+
     def _eliminated(self, pair: Pair, leader: Pair) -> GateOutcome:
-        if pair in self.still_in and (failures := self._failed_elsewhere(pair)):
+        if failures := self.barred(pair):
             return GateOutcome("eliminated", failures)
         evidence = self._comparer.evidence(pair, self._gate)
         measure, arms = evidence.estimate.measure, self._comparer.completeness.arms

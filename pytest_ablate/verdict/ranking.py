@@ -30,10 +30,17 @@ def rank(comparer: Comparer, metric: str, cost: str | None = None) -> tuple[Rank
     else:
         means = (comparer.catalogue.mean("cost", completeness.arms[name]) for name in arms)
         costs = [math.nan if mean is None else mean for mean in means]
+    # One that dropped out of a race ran too few cases to be placed on the frontier, or to be kept off it.
+    races, most = comparer.plan.races, max((len(own.gains) for own in found), default=0)
+    rivals = [
+        math.nan if races and len(own.gains) < most else price
+        for own, price in zip(found, costs, strict=True)
+    ]
     ranks = []
     for place, (name, own) in enumerate(zip(arms, found, strict=True)):
-        low, high = sorted(measure.sign * end + 0.0 for end in _own_interval(own))
+        low, high = own_interval(own, ALPHA)
         has_cost = not math.isnan(costs[place])
+        is_rival = has_cost and not math.isnan(rivals[place])
         ranks.append(
             Rank(
                 name,
@@ -42,28 +49,37 @@ def rank(comparer: Comparer, metric: str, cost: str | None = None) -> tuple[Rank
                 high,
                 rank_low=1 + int(better[:, place].sum()),
                 rank_high=len(arms) - int(better[place].sum()),
-                frontier=_is_on_frontier(place, differences, costs) if has_cost else None,
+                frontier=_is_on_frontier(place, differences, rivals) if is_rival else None,
                 cost=costs[place] if has_cost else None,
                 cases=len(own.gains),
             )
         )
     # In a race, a value on fewer cases is no match for one on more.
-    races = comparer.plan.races
     return tuple(sorted(ranks, key=lambda each: (-each.cases if races else 0, -measure.sign * each.value)))
 
 
-def _own_interval(own: Estimate) -> tuple[float, float]:
+def own_interval(own: Estimate, alpha: float) -> tuple[float, float]:
+    """The interval of one strategy's own value, lower end first."""
+    low, high = sorted(own.measure.sign * end + 0.0 for end in _padded_interval(own, alpha))
+    return low, high
+
+
+def _padded_interval(own: Estimate, alpha: float) -> tuple[float, float]:
     """Where few groups are away from one end of the scale, more could be: that side is padded."""
-    measure, low, high = own.measure, own.lower(ALPHA), own.upper(ALPHA)
+    measure, low, high = own.measure, own.lower(alpha), own.upper(alpha)
     if measure.scale is None or measure.is_relative or not measure.spec.keeps_to_its_scale:
         return low, high
     worst, best = sorted(measure.sign * end for end in measure.scale)
     assert own.mass is not None
     size = float(np.square(own.sizes).sum() / own.sizes.sum())
     if np.count_nonzero(own.sums < (best - EPSILON) * own.sizes) < FEWEST_GROUPS:
-        low = min(low, resample.lower_end(resample.padded(own.draws[0], own.mass, size, -size * worst)))
+        low = min(
+            low, resample.lower_end(resample.padded(own.draws[0], own.mass, size, -size * worst), alpha)
+        )
     if np.count_nonzero(own.sums > (worst + EPSILON) * own.sizes) < FEWEST_GROUPS:
-        high = max(high, -resample.lower_end(resample.padded(-own.draws[0], own.mass, size, size * best)))
+        high = max(
+            high, -resample.lower_end(resample.padded(-own.draws[0], own.mass, size, size * best), alpha)
+        )
     return max(low, worst), min(high, best)
 
 

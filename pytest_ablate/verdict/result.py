@@ -139,7 +139,8 @@ class Rank(Record):
         high: Its upper end.
         rank_low: The best rank that it could have, from 1. The ranks of all strategies hold together.
         rank_high: The worst.
-        frontier: Whether no other strategy is both as good and as cheap. None where its cost is unknown.
+        frontier: Whether no other strategy is both as good and as cheap. None where its cost is unknown,
+            or where it dropped out of a race.
         cost: Its mean cost, where that is known.
         cases: How many cases the value is from.
     """
@@ -162,6 +163,8 @@ class Standings(Record):
     leader: str | None
     still_in: tuple[str, ...]
     look: int
+    barred: tuple[str, ...] = ()
+    """The candidates that are out because they fail another of the study's gates."""
 
 
 @dataclass(frozen=True)

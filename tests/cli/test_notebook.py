@@ -36,7 +36,7 @@ def test_a_second_axis_is_seeds_unless_it_is_probabilities():
 def test_predictions_are_scored_against_gold_and_sliced():
     gold = pd.Series(["a", "b"] * 50, index=[f"m{n}" for n in range(100)])
     arrays = {"old": gold.where(np.arange(100) >= 30, None), "new": gold}
-    (found,) = ablate.compare(arrays, gold=gold, slices={"half": np.arange(100) // 50})
+    (found,) = ablate.compare(arrays, gold=gold, slices={"half": np.arange(100) // 50}, on_error="zero")
     assert (found.delta, found["macro_f1"].candidate_value) == (pytest.approx(0.3), 1)
     assert [part.delta for part in found.slices] == pytest.approx([0.6, 0])
 
@@ -48,8 +48,7 @@ def test_a_table_of_predictions_needs_no_score():
         for n in range(40)
     ]
     assert ablate.compare(rows, metric="rmse")[0].delta == -1
-    with pytest.raises(ablate.InputError, match="no column 'score'"):
-        ablate.compare(rows)
+    assert ablate.compare(rows)[0].verdict == "incomplete"  # none is exactly right
 
 
 @pytest.mark.parametrize(
@@ -58,7 +57,11 @@ def test_a_table_of_predictions_needs_no_score():
         ({"a": [1, 0], "b": [1]}, {}, "2 values are given for the strategy 'a', and 1 for"),
         ({"a": [1, 0], "b": [1, 1]}, {"group": "topic"}, "Give group an array"),
         ({"a": pd.Series([1, 0]), "b": pd.Series([1, 0], [1, 0])}, {}, "index of the strategy 'b' differs"),
-        ({"a": [0.2, 0.4], "b": [0.3, 0.1]}, {"gold": [0, 1]}, "no classes, so they have no accuracy"),
+        (
+            {"a": [0.2, 0.4], "b": [0.3, 0.1]},
+            {"gold": [0, 1]},
+            "other fractions, such as .0.2., and not classes",
+        ),
         ({"a": [1, 0], "b": [1, 1]}, {"metric": len}, r"pass ablate.Metric\(function\)"),
         ([{"case": 1, "a": 1, "b": 0}], {"gold": [1]}, "go with a dict of arrays"),
     ],

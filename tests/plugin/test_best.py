@@ -127,3 +127,38 @@ def test_a_dry_run_counts_the_race_and_a_promotions_fresh_seeds(lab):
     race(lab, "gate=ablate.best(), cost=0.01")
     lab.run("--ablate-dry-run").green("planned: 2,800 trials, $28.00", "likely: 2,011 trials")
     lab.run("--ablate-dry-run", "--ablate-promote").green("likely: 2,811", "fresh seeds: 800 trials, $8.00")
+
+
+CAPPED = """
+    SKILL = {"base": 0.4, "cheap": 0.7, "dear": 0.95, "careless": 0.8, "poor": 0.1}
+    gate = [ablate.best(), ablate.at_most("cost", 0.002), ablate.must_pass("golden")]
+    study = ablate.Study("s", {name: name for name in SKILL}, gate=gate)
+
+    @study.task([{"id": n, "golden": n % 10 == 0} for n in range(400)])
+    def test_it(case, strategy, rng, trial):
+        tell(strategy)
+        trial.log(cost=0.006 if strategy == "dear" else 0.001)
+        return strategy != "careless" if case["golden"] else rng.random() < SKILL[strategy]
+"""
+
+
+def test_a_candidate_that_another_gate_rules_out_is_not_paid_for_again(lab):
+    lab.study(CAPPED)
+    outcome = lab.run().green("cheap won", "dear could not win: cost is", "careless could not win:")
+    ran = Counter(lab.told())
+    assert (ran["dear"], ran["careless"], ran["cheap"]) == (40, 40, 400)
+    frontier = {each["strategy"]: each["frontier"] for each in outcome.report["studies"][0]["ranking"]}
+    assert frontier == {"cheap": True, "base": False, "dear": None, "careless": None, "poor": None}
+
+
+def test_a_dry_run_takes_its_dollars_from_a_pilot_of_one_case(lab):
+    lab.study(CAPPED)
+    lab.run("--ablate-dry-run").green("no cost declared", "run one case first")
+    lab.run("--ablate-case", "7").green()
+    lab.run("--ablate-dry-run").green("planned: 2,000 trials, $4.00", "from the last run")
+
+
+def test_a_race_that_ran_out_of_money_says_what_is_left_and_what_each_session_spent(lab):
+    lab.study(CAPPED)
+    lab.run("--ablate-budget", "0.5").red("trials are left: $")
+    lab.run("--ablate-budget", "5", "--ablate-resume").green("This session spent $")

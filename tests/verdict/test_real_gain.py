@@ -37,7 +37,7 @@ def test_a_pass_says_how_rare_a_failure_it_could_have_missed():
     found = Study(steady_gain(30, 0.01)).compare()
     assert (found.verdict, found.reasons) == (
         "pass",
-        ("30 groups could have missed a failure in under 9.5% of groups",),
+        ("a failure that hits under 9.5% of groups could be missing from these 30",),
     )
 
 

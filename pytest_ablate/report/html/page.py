@@ -89,6 +89,7 @@ def _study(report: Report, study: StudyReport) -> dict[str, Any]:
         "detailed": compared,
         "not_detailed": len(ordered) - len(detailed),
         "errors": errors.messages(report.run, study),
+        "races": study.result.plan.races,
         "has_other_scores": any(
             study.unit.value(each.value) != study.unit.value(study.scores[each.name])
             for each in study.result.strategies

@@ -120,7 +120,7 @@ def strips(rows: Sequence[Iterable[float]], unit: Unit) -> Plot:
 def scatter(points: Sequence[Point], x: Axis, y: Axis, *, lower_is_better: bool) -> Scatter:
     """Points given as values, placed. Labels move down from the top until they are clear of each other."""
     sign, frontier = -1 if lower_is_better else 1, list[Point]()
-    for point in sorted(points, key=lambda p: (p.x, -sign * p.y)):
+    for point in sorted((p for p in points if p.kind != "faint"), key=lambda p: (p.x, -sign * p.y)):
         if (
             not frontier
             or sign * point.y > sign * frontier[-1].y
@@ -216,9 +216,16 @@ def trade_offs(study: StudyReport) -> dict[str, Scatter]:
     """The score against each price in which strategies differ by more than noise."""
     found, own = {}, study.scores
     lower_is_better = study.result.metrics[study.result.plan.metric].lower_is_better
-    for price, label, noise in (("cost", dollars, 0.0), ("latency", duration, _TIMING_NOISE)):
+    race = study.result.race if study.result.plan.races else None
+    kinds: dict[str, Literal["dot", "ring", "faint"]] = {}
+    for s in study.result.strategies:
+        dropped_out = race and s.role == "candidate" and s.name not in race.still_in
+        kinds[s.name] = "ring" if s.role == "baseline" else "faint" if dropped_out else "dot"
+    prices_shown = [("cost", dollars, 0.0), ("latency", duration, _TIMING_NOISE)]
+    # A race's candidates ran over different spans of time, and so under different loads.
+    for price, label, noise in prices_shown[:1] if race else prices_shown:
         points = [
-            Point(s[price], own[s.name], s.name, "ring" if s.role == "baseline" else "dot")
+            Point(s[price], own[s.name], s.name, kinds[s.name])
             for s in study.result.strategies
             if s[price] is not None and math.isfinite(s[price] + own[s.name]) and s.role != "excluded"
         ]

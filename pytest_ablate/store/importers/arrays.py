@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,13 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.study.metrics import SUM_TOLERANCE
 from pytest_ablate.tables.columns import column_of
 from pytest_ablate.tables.records import ID_NAMES, fold
-from pytest_ablate.text import YES_OR_NO, count
+from pytest_ablate.text import count
 
-_SUM_TOLERANCE = 0.05
-"""Probabilities are often rounded."""
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
+_EXACT_SUM = 0.005
+"""Rows that add up to 1 this closely do not do so by chance."""
 _ROLES = ("case", "strategy", "seed", "score", "gold", "pred", "output", "error")
 
 
@@ -29,9 +28,7 @@ def are_arrays(source: object, case: object) -> bool:
     return not any(fold(str(name)) in ID_NAMES for name in source)
 
 
-def table_of(
-    arrays: Mapping[Any, Any], gold: Any, fields: Mapping[str, Any], *, has_metric: bool
-) -> pa.Table:
+def table_of(arrays: Mapping[Any, Any], gold: Any, fields: Mapping[str, Any]) -> pa.Table:
     """`fields` describe the cases, such as their `group`. A second axis holds seeds, or probabilities."""
     if not arrays:
         raise InputError("There is nothing to compare. Give an array for each strategy.")
@@ -48,7 +45,7 @@ def table_of(
             if gold is None:
                 results = {"score": column_of(values).cast(pa.string())}
             else:
-                results = _predictions(str(name), values, gold, has_metric=has_metric)
+                results = {"pred": _predictions(values)}
             own = {"strategy": pa.repeat(str(name), size), "seed": pa.repeat(seed, size)}
             tables.append(pa.table({**cases, **own, **results}))
     return pa.concat_tables(tables)
@@ -97,20 +94,33 @@ def _by_seed(name: str, given: Any, gold: list[Any] | None) -> list[list[Any]]:
         raise InputError(f"The strategy {name!r} has {values.ndim} axes. Give cases, or cases × seeds.")
     if values.ndim == 1 or (gold and isinstance(gold[0], list) and not isinstance(values[0, 0], str)):
         return [values.tolist()]
-    if gold is not None and _are_probabilities(values):
+    if gold is not None and _are_probabilities(name, values, gold):
         classes = _classes(name, given, gold, values.shape[1])
         return [[dict(zip(classes, row, strict=True)) for row in values.tolist()]]
     seeds: list[list[Any]] = values.T.tolist()
     return seeds
 
 
-def _are_probabilities(table: NDArray[Any]) -> bool:
+def _are_probabilities(name: str, table: NDArray[Any], gold: list[Any]) -> bool:
+    """Whether the second axis holds classes, and not seeds. A few bad rows must not make it seeds."""
     try:
         numbers = table.astype(np.float64)
     except (TypeError, ValueError):
         return False
-    adds_up = np.abs(numbers.sum(axis=1) - 1) <= _SUM_TOLERANCE
-    return table.shape[1] > 1 and bool((numbers >= 0).all() and adds_up.all())
+    width, gaps = int(table.shape[1]), np.abs(numbers.sum(axis=1) - 1)
+    is_sound = (gaps <= SUM_TOLERANCE) & (numbers >= 0).all(axis=1)
+    if width == 1 or is_sound.all():
+        return width > 1
+    has_fractions = ((numbers > 0) & (numbers < 1)).any()
+    has_a_column_for_each_class = width == len(set(map(str, gold))) > 2
+    if not (has_fractions and (has_a_column_for_each_class or np.mean(gaps <= _EXACT_SUM) > 0.5)):
+        return False
+    first = int(is_sound.argmin())
+    raise InputError(
+        f"The probabilities of {name!r} do not add up to 1 in {count(int((~is_sound).sum()), 'row')}: at "
+        f"position {first} they come to {numbers[first].sum():g}. Mend those rows, or leave those cases out "
+        "of every array."
+    )
 
 
 def _classes(name: str, given: Any, gold: list[Any], size: int) -> list[str]:
@@ -142,23 +152,6 @@ def _gold(given: Any) -> list[Any]:
     return cells
 
 
-def _predictions(name: str, said: list[Any], gold: list[Any], *, has_metric: bool) -> dict[str, pa.Array]:
-    """The score is whether the prediction, or the likeliest class, is right."""
-    if not has_metric and any(isinstance(cell, float) and cell % 1 > 0 for cell in said):
-        raise InputError(
-            f"The predictions of {name!r} are no classes, so they have no accuracy. "
-            'Name a metric, such as metric="rmse", "auc" or "log_loss".'
-        )
+def _predictions(said: list[Any]) -> pa.Array:
     texts = [orjson.dumps(cell).decode() if isinstance(cell, list | dict) else cell for cell in said]
-    picked = (max(cell, key=cell.__getitem__) if isinstance(cell, dict) and cell else cell for cell in said)
-    hits = [float(_as_class(one) == _as_class(other)) for one, other in zip(picked, gold, strict=True)]
-    return {"score": pa.array(hits), "pred": column_of(texts).cast(pa.string())}
-
-
-def _as_class(cell: Any) -> Any:
-    """The same for True, "yes", 1 and "1.0", as the metrics on classes have it."""
-    if not isinstance(cell, str):
-        return cell
-    text = cell.strip()
-    number = _NUMBER.fullmatch(text)
-    return float(text) if number else YES_OR_NO.get(text.casefold(), text)
+    return column_of([None if cell != cell else cell for cell in texts]).cast(pa.string())

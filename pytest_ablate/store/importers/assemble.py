@@ -268,7 +268,8 @@ def _trials(rows: _Rows, seeds: NDArray[np.int64], options: ImportOptions) -> pa
         columns["output_hash"] = rows["output"].fill_null("").dictionary_encode().indices.cast(pa.string())
     if scores.null_count:
         first = rows.where(pc.index(scores.is_null(), True).as_py())
-        empty = f"the score is empty ({'first in ' * (scores.null_count > 1)}{first})"
+        lacking = "prediction or gold value" if any(part.is_predicted for part in rows.parts) else "score"
+        empty = f"the {lacking} is empty ({'first in ' * (scores.null_count > 1)}{first})"
         causes = rows["error"].fill_null(empty) if "error" in rows else empty
         columns["error"] = pc.if_else(scores.is_null(), causes, pa.scalar(None, pa.string()))
     table = {

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from pytest_ablate.errors import InputError
 from pytest_ablate.store.redact import redact
+from pytest_ablate.study.metrics import MetricSpec
 from pytest_ablate.tables.columns import Columns
 from pytest_ablate.tables.records import Records, fold, match_field, short_name
 
@@ -21,7 +22,7 @@ from pytest_ablate.tables.records import Records, fold, match_field, short_name
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """The first seven name columns. Each defaults to its own name."""
+    """The first eight name columns. Each defaults to its own name."""
 
     case: str | None = None
     strategy: str | None = None
@@ -30,13 +31,14 @@ class ImportOptions:
     group: str | None = None
     capability: str | None = None
     weight: str | None = None
+    gold: str | None = None
     filter: str | None = None
     on_error: Literal["fail", "zero", "exclude"] = "fail"
     common_cases: bool = False
     wanted: Sequence[str] = ()
     """The strategies that the user named: the baseline, then any candidates."""
-    needs_no_score: bool = False
-    """Whether the metric is one of gold and pred, so that a table with those columns is enough."""
+    metric: MetricSpec = MetricSpec("mean")  # noqa: RUF009 - it is frozen
+    """What is to be compared, which says what a table's predictions must be."""
 
 
 @dataclass(frozen=True)

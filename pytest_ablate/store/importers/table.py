@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pytest_ablate.errors import InputError
+from pytest_ablate.store.importers.predictions import score_predictions
 from pytest_ablate.store.importers.samples import ImportedRows, ImportOptions
+from pytest_ablate.store.importers.wide import holds_predictions, strategy_columns
 from pytest_ablate.store.record import METRIC
 from pytest_ablate.tables.columns import Columns
-from pytest_ablate.tables.records import fold, match_field
+from pytest_ablate.tables.records import fold
 from pytest_ablate.tables.rows import UNNAMED
 
 FIELD = "field_"
@@ -29,102 +31,113 @@ class TrialRows:
     """Always `case`, `strategy`, `seed` and `score`. A role that the source lacks has no column."""
     where: Callable[[int], str]
     notes: tuple[str, ...]
+    is_predicted: bool
+    """Whether the source has no scores, so that they say which predictions are right."""
 
 
 def has_one_strategy(source: ImportedRows, options: ImportOptions) -> bool:
     """Whether the file as a whole is one strategy's results."""
     named = options.strategy or source.columns.find("strategy")
-    has_score = source.score or options.score or source.columns.find("score")
-    return not named and bool(has_score or _has_only_predictions(source, options))
+    return not named and (_has_score(source, options) or _has_predictions(source, options))
 
 
-def _has_only_predictions(source: ImportedRows, options: ImportOptions) -> bool:
-    """Whether the table has no scores, and needs none, as its metric is one of predictions."""
-    columns = source.columns
-    has_score = source.score or options.score or columns.find("score")
-    return options.needs_no_score and not has_score and bool(columns.find("gold") and columns.find("pred"))
+def _has_score(source: ImportedRows, options: ImportOptions) -> bool:
+    return bool(source.score or options.score or source.columns.find("score"))
+
+
+def _has_predictions(source: ImportedRows, options: ImportOptions) -> bool:
+    return bool((options.gold or source.columns.find("gold")) and source.columns.find("pred"))
 
 
 def read_part(source: ImportedRows, name: str | None, options: ImportOptions) -> TrialRows:
     """`name` is the strategy of a source that has but one, and a prefix for those of any other."""
-    columns = source.columns
+    columns, count = source.columns, source.columns.table.num_rows
     roles = {
         role: found
-        for role in ("strategy", "seed", "group", "capability", "weight")
+        for role in ("strategy", "seed", "group", "capability", "weight", "gold")
         if (found := _role(columns, role, getattr(options, role))) is not None
     }
     is_wide = "strategy" not in roles and not has_one_strategy(source, options)
     ids = _case_columns(columns, options.case, is_wide)
-    is_scored = not _has_only_predictions(source, options)
-    if not is_wide and is_scored:
-        roles["score"] = source.score or columns.require(options.score or "score", "--score")
-    evidence = {
-        role: found
-        for role in (("gold",) if is_wide else ("gold", "pred", "output", "error"))
-        if (found := columns.find(role)) is not None
-    }
-    taken = {*ids, *roles.values(), *evidence.values(), source.content}
+    if not is_wide:
+        roles |= {role: found for role in ("pred", "output", "error") if (found := columns.find(role))}
+        if _has_score(source, options) or not _has_predictions(source, options):
+            roles["score"] = source.score or columns.require(options.score or "score", "--score")
+    taken = {*ids, *roles.values(), source.content}
     others = [column for column in columns.names if column not in taken and not _is_index(column)]
 
-    rows = {"case": _case_ids(columns, ids)}
-    rows |= {role: _required(columns, roles[role], role) for role in roles.keys() - {"score", "weight"}}
-    rows |= {role: columns.labels(found) for role, found in evidence.items() if role != "output"}
-    if "output" in evidence:
-        rows["output"] = columns.texts(evidence["output"]).cast(pa.large_string())
-    if "weight" in roles:
-        rows["weight"] = _weights(columns, roles["weight"])
+    rows = {"case": _case_ids(columns, ids), "seed": pa.repeat("0", count)}
+    rows |= {role: _read_role(columns, role, found) for role, found in roles.items() if role != "score"}
     if source.content and not options.case:
         rows["content"] = columns.texts(source.content)
-    rows.setdefault("seed", pa.repeat("0", columns.table.num_rows))
 
-    scores = _strategy_columns(columns, others, options) if is_wide else {"": roles.get("score", "")}
-    described = [*ids, *(roles.get(role) for role in ("group", "capability")), evidence.get("gold"), *others]
-    for column in filter(None, described):
-        if column not in (*scores.values(), *(source.metrics or ())):
+    if is_wide:
+        results = strategy_columns(columns, others, roles.get("gold"), options)
+        is_predicted = "gold" in roles and holds_predictions(
+            columns, [*results.values()], roles["gold"], options
+        )
+        notes = _unread_strategies(columns, [column for column in others if column not in results.values()])
+    else:
+        is_predicted = "score" not in roles
+        results = {"": roles["pred" if is_predicted else "score"]}
+        metrics, notes = _metrics(source, others, roles.get("score"))
+        rows |= metrics
+    for column in filter(None, [*ids, *map(roles.get, ("group", "capability", "gold")), *others]):
+        if column not in (*results.values(), *(source.metrics or ())):
             rows[FIELD + fold(column)] = columns.labels(column)
-    notes = list(source.notes)
-    for column in others if is_wide else ():
-        if column not in scores.values() and (columns.is_empty(column) or columns.has_units(column)):
-            notes.append(f"The column {column!r} holds no plain numbers, so it is not read as a strategy.")
-    measures = [column for column in others if source.metrics is None or column in source.metrics]
-    for column in () if is_wide else measures:
-        if not columns.is_numeric(column) and not columns.has_units(column):
-            continue
-        try:
-            rows[METRIC + fold(column)] = columns.numbers(column)
-        except InputError as error:
-            notes.append(f"The column {column!r} is not read as a metric. {error}")
-    if "score" in roles and fold(roles["score"]) != "score":
-        rows[METRIC + fold(roles["score"])] = columns.numbers(roles["score"])
-
-    count = columns.table.num_rows
-    tables = [
-        pa.table(
-            {
-                "strategy": pa.repeat(strategy, count),
-                **rows,
-                "score": columns.numbers(column) if is_scored else _hits(rows),
-            }
-        )
-        for strategy, column in scores.items()
-    ]
-
-    table = pa.concat_tables(tables)
-    if name is not None:
-        named = pc.binary_join_element_wise(
-            name, table["strategy"], ("/" if is_wide or "strategy" in roles else "")
-        )
-        table = table.set_column(0, "strategy", named)
 
     def where(index: int) -> str:
-        column = f", column {list(scores.values())[index // count]!r}" if is_wide else ""
+        column = f", column {list(results.values())[index // count]!r}" if is_wide else ""
         return columns.where(index % count) + column
 
-    return TrialRows(source, table, where, tuple(notes))
+    role, read = ("pred", columns.labels) if is_predicted else ("score", columns.numbers)
+    table = pa.concat_tables(
+        pa.table({"strategy": pa.repeat(strategy, count), **rows, role: read(column)})
+        for strategy, column in results.items()
+    )
+    if is_predicted:
+        gold, pred, strategies = (table[own].combine_chunks() for own in ("gold", "pred", "strategy"))
+        scores, pred = score_predictions(gold, pred, strategies, options.metric, where)
+        table = table.drop_columns("pred").append_column("pred", pred).append_column("score", scores)
+    if name is not None:
+        separator = "/" if is_wide or "strategy" in roles else ""
+        table = table.set_column(
+            0, "strategy", pc.binary_join_element_wise(name, table["strategy"], separator)
+        )
+    return TrialRows(source, table, where, (*source.notes, *notes), is_predicted)
 
 
-def _hits(rows: dict[str, pa.Array]) -> pa.Array:
-    return pc.equal(rows["gold"], rows["pred"]).fill_null(False).cast(pa.float64())
+def _read_role(columns: Columns, role: str, name: str) -> pa.Array:
+    if role == "weight":
+        return _weights(columns, name)
+    if role == "output":
+        return columns.texts(name).cast(pa.large_string())
+    return columns.labels(name) if role in ("gold", "pred", "error") else _required(columns, name, role)
+
+
+def _unread_strategies(columns: Columns, unread: list[str]) -> list[str]:
+    return [
+        f"The column {column!r} holds no plain numbers, so it is not read as a strategy."
+        for column in unread
+        if columns.is_empty(column) or columns.has_units(column)
+    ]
+
+
+def _metrics(
+    source: ImportedRows, others: list[str], score: str | None
+) -> tuple[dict[str, pa.Array], list[str]]:
+    """The columns that measure a trial, and a note on each that cannot be read."""
+    columns, metrics, notes = source.columns, {}, []
+    for column in others:
+        is_measure = source.metrics is None or column in source.metrics
+        if is_measure and (columns.is_numeric(column) or columns.has_units(column)):
+            try:
+                metrics[METRIC + fold(column)] = columns.numbers(column)
+            except InputError as error:
+                notes.append(f"The column {column!r} is not read as a metric. {error}")
+    if score and fold(score) != "score":
+        metrics[METRIC + fold(score)] = columns.numbers(score)
+    return metrics, notes
 
 
 def _role(columns: Columns, role: str, named: str | None) -> str | None:
@@ -174,18 +187,3 @@ def _weights(columns: Columns, name: str) -> pa.Array:
             "Give each case a positive weight."
         )
     return weights
-
-
-def _strategy_columns(columns: Columns, others: list[str], options: ImportOptions) -> dict[str, str]:
-    """In a table with a column for each strategy: the column of each, under the user's spelling."""
-    named = {found: name for name in options.wanted if (found := match_field(name, others)) is not None}
-    if len(named) == len(options.wanted) > 1:
-        found_columns = [column for column in others if column in named]
-    else:
-        found_columns = [column for column in others if column in named or columns.is_numeric(column)]
-    if len(found_columns) < 2 and not named:
-        raise InputError(
-            f"{columns.name} has no column 'strategy' or 'score', and no column of scores for each strategy. "
-            f"Its columns are: {columns.listed}. Name the right ones with --strategy and --score."
-        )
-    return {named.get(column, column): column for column in found_columns}
