@@ -18,6 +18,7 @@ from pytest_ablate.against.installed import own_packages, packages_in, site_fold
 from pytest_ablate.against.paths import Paths, interpreter_folders
 from pytest_ablate.against.requirements import NOT_READ
 from pytest_ablate.against.suite import StudyFiles, require_one_system
+from pytest_ablate.against.suite_edits import suite_edits
 from pytest_ablate.errors import InputError
 from pytest_ablate.project import REF_FOLDER, Project
 from pytest_ablate.settings import Settings
@@ -83,6 +84,7 @@ def check_out(
         tuple(p for p in shared if project.root in p.parents),
     )
     write_tree(project.root, commit, paths.tree, variables)
+    edits = {study.planned.name: suite_edits(study, differing & copied, paths) for study in studies}
     _overlay(paths, [*(project.root / name for name in copied), *carried], linked=large)
     dependencies = Environment(paths, installed, own, variables).build(folders)
     _arm_tripwire(paths)
@@ -97,6 +99,8 @@ def check_out(
             suite=tuple(sorted(differing & copied)),
             others=tuple(sorted(differing - in_system - copied)),
             dependencies=tuple(dependencies),
+            weakened=edits[study.planned.name].weakened,
+            added=edits[study.planned.name].added,
             faults=(
                 *study.faults(system | in_system, copied, differing),
                 *study.changed_strategies(commit),

@@ -193,7 +193,8 @@ def neither_suite_nor_system(names: Iterable[str]) -> str:
 def not_carried(names: Iterable[str]) -> str:
     return (
         f"the branch has {some(sorted(names))}, which git ignores and so the baseline lacks. "
-        "Name it in the setting carry, or delete it if it is a cache."
+        "If it is under test, commit it. If both sides may have today's, name it in the setting carry. "
+        "If it is a cache, delete it."
     )
 
 

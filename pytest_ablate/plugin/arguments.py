@@ -57,7 +57,7 @@ def add_arguments(parser: pytest.Parser) -> None:
     )
     add("--ablate-baseline", metavar="RUN", help="use this stored run as the incumbent")
     add("--ablate-promote", action="store_true", help="record the passing candidate as the incumbent")
-    add("--ablate-reason", metavar="TEXT", help="why, for a first promotion or a re-baseline")
+    add("--ablate-reason", metavar="TEXT", help="why, for a first promotion or a changed suite")
     add("--ablate-accept-loss", action="store_true", help="with --ablate-reason, promote despite a loss")
     for name, (kind, summary) in INI.items():
         metavar = {"budget": "USD", "max_concurrency": "N", "seeds": "N", "gate": "NAME", "reuse": "AGE"}.get(

@@ -40,6 +40,9 @@ _TODAYS_KEYS = (
 )
 """The settings of pytest's that today's suite needs. The others are the ref's."""
 _TODAYS_OPTIONS = ("importmode", "assertmode", "tbstyle", "showlocals", "ablate_case")
+_IF_MOVED = (
+    "If a module has moved, import it from its new place, and under `except ImportError` from its old."
+)
 _IF_NEW = (
     "If a task needs something that the ref lacks, import that inside the task and give it new=True. "
     "If it needs a file that git ignores, name that in the setting carry."
@@ -168,7 +171,8 @@ class Baselines:
     def _unfit(self, planned: CollectedStudy, ready: Ready | None, process: BaselineProcess) -> Iterator[str]:
         ref = _against(planned).ref
         if ready is None:
-            yield f"today's suite cannot start at {ref}. {_IF_NEW}\n{process.last_words}"
+            cause = process.last_words.rpartition("\n")[2].removeprefix("E ").strip()
+            yield f"today's suite cannot start at {ref}: {cause}\n{_IF_MOVED} {_IF_NEW}\n{process.last_words}"
             return
         theirs = ready.tasks.get(planned.name, {})
         for name, ours in Outline.of_tasks(planned).items():

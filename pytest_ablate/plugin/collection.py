@@ -272,6 +272,8 @@ class Collection:
             raise InputError(
                 "--ablate-against needs a study with one strategy or none, and each has several."
             )
+        if options.reason and self.studies and not (options.promote or self.has_refs):
+            raise InputError("--ablate-reason goes with --ablate-promote, or with a baseline at a git ref")
         if not self.studies and (options.cases or not only_audits):
             raise InputError(" ".join([self._why_nothing(), *self.left_out]))
 

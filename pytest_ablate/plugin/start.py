@@ -91,9 +91,9 @@ def _options(config: pytest.Config) -> SessionOptions:
             raise InputError(
                 f"--ablate-{one} and --ablate-{other} do not go together: {why}".replace("_", "-")
             )
-    if option.ablate_reason is not None and not (option.ablate_promote and option.ablate_reason.strip()):
-        raise InputError("--ablate-reason takes some text, and goes with --ablate-promote")
-    if option.ablate_accept_loss and option.ablate_reason is None:
+    if option.ablate_reason is not None and not option.ablate_reason.strip():
+        raise InputError("--ablate-reason takes some text")
+    if option.ablate_accept_loss and (option.ablate_reason is None or not option.ablate_promote):
         raise InputError("--ablate-accept-loss goes with --ablate-promote and --ablate-reason TEXT")
     if sys.flags.optimize and option.assertmode == "plain":
         raise InputError("python -O with --assert=plain drops every assert, so each task would pass")

@@ -161,7 +161,7 @@ class ItemRunner:
             if why := self._sink().stopped.get(name):
                 raise compat.skip_here(why)
             if runner.breaker.tripped(name).issuperset(item.block.strategies):
-                raise compat.skip_here("its strategy's first trials all failed alike")
+                raise compat.skip_here("its strategy's trials kept failing alike")
         if item.block.part is None and runner.last_skip:
             raise runner.last_skip
 
@@ -274,7 +274,7 @@ def _raise(item: TrialItem, failures: Sequence[Failure], stopped: set[str]) -> N
     if repeats := sum(not failure.first for failure in others):
         notes.append(f"{repeats:,} more trials failed with an error already shown")
     notes += [
-        f"{name!r} is stopped: its first {breaker.TRIALS} trials all failed alike"
+        f"{name!r} is stopped: {breaker.TRIALS} or more trials in a row failed alike"
         for name in sorted(stopped & {failure.strategy for failure in failures})
     ]
     if shown and isinstance(shown.error, AssertionError) and shown.text != WRONG_ANSWER:

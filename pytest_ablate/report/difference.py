@@ -8,6 +8,7 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_ablate.store.record import TrialRecord
 from pytest_ablate.store.transcript import SETTINGS, Exchange, Turn, read_transcript
@@ -16,6 +17,7 @@ from pytest_ablate.verdict.calls import first_apart
 
 _CONTEXT, _LONGEST = 4, 80
 """The pieces, words and the spaces between them, that are shown on each side of a change; and characters."""
+_TOOL_NAME = re.compile(r'"name": "([^"]+)"')
 _BY_CHANCE = re.compile(r"\d:\d\d:\d\d|\d{10}|[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{24}|0x[0-9a-f]{8}", re.I)
 
 
@@ -78,12 +80,20 @@ def _settings(before: Turn, after: Turn) -> tuple[str, str]:
         name = next(name for name in {**old, **new} if old.get(name) != new.get(name))
     except (ValueError, StopIteration):  # a secret was taken out of it, or only the order differs
         return _words(before.text, after.text)
+    if name == "tools" and (names := _tool_names(old, new)):
+        return names
     was, now = (
         json.dumps(side[name], ensure_ascii=False) if name in side else "unset" for side in (old, new)
     )
     if max(len(was), len(now)) > _LONGEST:
         was, now = _words(was, now)
     return f"{name} {was}", now
+
+
+def _tool_names(old: dict[str, Any], new: dict[str, Any]) -> tuple[str, str] | None:
+    """The tools on each side by name, where one was added or taken away."""
+    was, now = (", ".join(_TOOL_NAME.findall(json.dumps(side.get("tools")))) or "none" for side in (old, new))
+    return None if was == now else (f"tools {clip(was, 2 * _LONGEST)}", clip(now, 2 * _LONGEST))
 
 
 def _words(before: str, after: str) -> tuple[str, str]:

@@ -15,6 +15,8 @@ from pytest_ablate.verdict.comparison import GREEN, Comparison, Slice, WorstCase
 from pytest_ablate.verdict.figures import Unit
 
 WORST_CASES = 3
+_DEARER = 1.25
+"""The ratio of costs above which a passing candidate's is pointed out."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,7 @@ def notes(study: StudyReport) -> list[str]:
     if study.state.frozen:
         lines.append(f"pre-registered: the run matches the frozen plan {study.state.frozen[:12]}")
     lines += [line for c in result.comparisons for line in _labels(study, c)]
+    lines += first([*_dearer(study)], 3)
     barred = result.race.barred if result.race else ()
     out = [
         f"{c.candidate} could not win: {c.reasons[0]}" for c in result.comparisons if c.candidate in barred
@@ -198,6 +201,19 @@ def _labels(study: StudyReport, comparison: Comparison) -> Iterator[str]:
             f"correlation of their differences: {correlation}"
         )
         yield "single cases, wins and losses, capabilities, slices and seeds have the judge's own scores"
+
+
+def _dearer(study: StudyReport) -> Iterator[str]:
+    """A rise in cost that no gate looks at."""
+    if "cost" in study.result.plan.judged_metrics or study.result.race:
+        return
+    for c in study.result.comparisons:
+        cost = c.metrics.get("cost")
+        if c.verdict == "pass" and cost and cost.ratio_low > _DEARER:
+            yield (
+                f"{c.candidate} costs {cost.ratio:.1f} times as much as {c.baseline}. "
+                'To gate that, add no_regression(metric="cost")'
+            )
 
 
 def _drift(study: StudyReport, candidate: str) -> str:

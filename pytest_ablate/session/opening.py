@@ -124,7 +124,9 @@ def with_incumbent(
         return _with(state, absent(NO_INCUMBENT, f"record the first: {reason_command(plan)}"), options)
     changed = footprint.changed_files(old.suite, old.system) if old.suite else {}
     # Where the scorer and the system both changed, lower scores could be the fault of either.
-    across_code = bool(options.reason and old.system) and not footprint.is_same_system(old.system)
+    across_code = bool(options.promote and options.reason and old.system) and not footprint.is_same_system(
+        old.system
+    )
     aligned = set_beside(old, plan, cases, changed, across_code=across_code)
     if stored_run:
         aligned = dataclasses.replace(aligned, trials=stored_run.with_outputs(aligned.trials, cases))
@@ -146,7 +148,7 @@ def abandoned_gates(last: Receipt, plan: StudyPlan) -> tuple[str, ...]:
 
 
 def _with(state: StudyState, aligned: Aligned, options: SessionOptions) -> tuple[StudyState, pa.Table]:
-    stale = aligned.stale + (() if options.reason else aligned.advice)
+    stale = aligned.stale + (() if options.promote and options.reason else aligned.advice)
     return dataclasses.replace(state, stale=stale, notes=aligned.notes), aligned.trials
 
 
@@ -276,6 +278,8 @@ def start_or_resume(
         name, plan, footprint = planned.name, planned.plan, inputs.footprints[planned.name]
         registered, faults = frozen.check(ledger, plan, cases, declared(planned, footprint))
         since_ref = selection.changes.get(name)
+        if since_ref and since_ref.weakened and options.reason:
+            since_ref = dataclasses.replace(since_ref, reason=redact(options.reason))
         faults += since_ref.faults if since_ref else ()
         if faults:
             blocked[name] = faults[0]

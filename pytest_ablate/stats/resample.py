@@ -24,6 +24,8 @@ Statistic = Callable[[Floats], Floats]
 """From group weights, a row for each draw, to the value on each draw."""
 
 ALPHA = 0.025
+LOSS_ALPHA = 0.01
+"""The level of `no_regression`'s test of an overall loss. Its capabilities have the other 0.04."""
 EPSILON = 1e-9
 RESAMPLES = 9_999
 FEWER_RESAMPLES = 999

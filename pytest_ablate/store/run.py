@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -73,6 +74,12 @@ class RefChanges:
     dependencies: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     """Why the two sides cannot be compared."""
+    weakened: tuple[str, ...] = ()
+    """What the branch took out of the ref's suite, or changed in how it scores."""
+    reason: str | None = None
+    """Why that was accepted, if it was."""
+    added: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By task, the ids of the cases that the branch added to its file."""
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from pytest_ablate.stats.resample import LOSS_ALPHA
 from pytest_ablate.store.run import RefChanges
 from pytest_ablate.study.footprint import SYSTEM
 from pytest_ablate.study.metrics import SCORE
-from pytest_ablate.text import some
+from pytest_ablate.text import count, some
+from pytest_ablate.verdict.calls import divergences
 from pytest_ablate.verdict.completeness import Completeness
+from pytest_ablate.verdict.estimate import estimate
+from pytest_ablate.verdict.evidence import Evidence
 from pytest_ablate.verdict.figures import unit_of
 from pytest_ablate.verdict.trial_index import TrialIndex
 
@@ -43,6 +47,9 @@ def ref_notes(completeness: Completeness) -> Iterator[str]:
         yield f"dependencies: {some(changes.dependencies)}"
     if changes.suite:
         yield f"changed in the suite, of which both sides run today's: {some(changes.suite)}"
+    if changes.weakened:
+        accepted = f"; accepted: {changes.reason}" if changes.reason else ""
+        yield f"edits that could hide a loss: {some(changes.weakened)}{accepted}"
     for task in (task.name for task in plan.tasks if task.new and task.name in trial_index.tasks):
         scores = _scores(completeness, plan.strategies[-1], [task])
         mean = float(scores.mean()) if len(scores) else None
@@ -52,6 +59,41 @@ def ref_notes(completeness: Completeness) -> Iterator[str]:
             else f"; it scores {unit_of(plan, plan.vocabulary().resolve('mean'), mean).value(mean)}"
         )
         yield f"{task} is new, and is not compared{scored}"
+
+
+def weakened_suite(completeness: Completeness) -> Iterator[str]:
+    """Why a pass would show nothing: the branch changed both the system and what would judge it."""
+    trial_index, changes = completeness.trial_index, changes_of(completeness.trial_index)
+    if not (trial_index.plan.against and changes and changes.weakened) or changes.reason:
+        return
+    made_other_calls = any(divergences(completeness, pair) for pair in trial_index.plan.pairs)
+    if changes.system or changes.dependencies or made_other_calls:
+        yield (
+            f"the branch changes the system, and also the suite that would show a loss: "
+            f"{some(changes.weakened)}. Merge the change to the suite first, on its own. Or accept both at "
+            "once with --ablate-reason TEXT."
+        )
+
+
+def loss_on_old_cases(evidence: Evidence) -> str | None:
+    """A branch's own cases are written for it, so their gain can hide a loss on those that the ref had."""
+    measure, trial_index = evidence.estimate.measure, evidence.estimate.measure.trial_index
+    changes = trial_index.state.changes
+    if not (changes and any(changes.added.values())) or evidence.estimate.labels:
+        return None
+    added = {(task, case) for task, cases in changes.added.items() for case in cases}
+    ids = trial_index.run.cases["case"].to_pylist()
+    tasks = (trial_index.tasks[code] for code in trial_index.task.tolist())
+    is_old = [
+        (task, ids[row]) not in added for task, row in zip(tasks, trial_index.rows.tolist(), strict=True)
+    ]
+    (old,) = estimate(measure, [evidence.estimate.contrast], np.array(is_old))
+    if not (old.groups and old.upper(LOSS_ALPHA) < 0):
+        return None
+    return (
+        f"{evidence.subject} is worse on the {count(len(old.gains), 'case')} that were there before this "
+        f"branch: {evidence.change(old.gain)}"
+    )
 
 
 def idle_baseline(completeness: Completeness) -> Iterator[str]:

@@ -51,6 +51,8 @@ def flags(answers: Answers) -> tuple[Flag, ...]:
 
 
 def _identical(answers: Answers) -> Iterator[Flag]:
+    if answers.trial_index.plan.against:  # most pull requests are meant to change no output
+        return
     alike = defaultdict(list)
     for name, signature in answers.signature.items():
         alike[signature].append(name)

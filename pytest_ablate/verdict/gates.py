@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from pytest_ablate.errors import InputError
-from pytest_ablate.stats.resample import EPSILON
+from pytest_ablate.stats.resample import EPSILON, LOSS_ALPHA
 from pytest_ablate.study.gates import (
     AtLeast,
     AtMost,
@@ -21,6 +21,7 @@ from pytest_ablate.study.gates import (
 )
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details, own_gates
+from pytest_ablate.verdict.against import loss_on_old_cases
 from pytest_ablate.verdict.capabilities import looks_of
 from pytest_ablate.verdict.comparison import Capability
 from pytest_ablate.verdict.evidence import Doubt, Evidence, GateOutcome
@@ -28,8 +29,6 @@ from pytest_ablate.verdict.figures import unit_of
 from pytest_ablate.verdict.gain import find_gain, on_cases
 from pytest_ablate.verdict.power import what_would_settle
 
-LOSS_ALPHA = 0.01
-"""The level of `no_regression`'s test of an overall loss. Its capabilities have the other 0.04."""
 _CONFIRMED = 3.0
 """Standard errors below 0 at which a drop of the whole suite is confirmed, at any look."""
 
@@ -57,6 +56,12 @@ def _apply(evidence: Evidence) -> GateOutcome:
             outcome = _no_regression(evidence, gate)
         case NoWorseThan():
             outcome = _no_worse(evidence, gate)
+    if (
+        outcome.verdict != "fail"
+        and isinstance(gate, GateV2 | NoRegression)
+        and (loss := loss_on_old_cases(evidence))
+    ):
+        outcome = GateOutcome("fail", (loss,))
     if outcome.verdict == "pass":
         return outcome
     return replace(outcome, cases=details.worst_cases(evidence.estimate, evidence.guard.capabilities))

@@ -19,7 +19,7 @@ from pytest_ablate.study.metrics import MetricSpec, require_direction
 from pytest_ablate.study.plan import LOOKS, NO_BASELINE, StudyPlan
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
-from pytest_ablate.verdict.against import changes_of, idle_baseline, ref_notes
+from pytest_ablate.verdict.against import changes_of, idle_baseline, ref_notes, weakened_suite
 from pytest_ablate.verdict.breakage import signs_of_breakage
 from pytest_ablate.verdict.by_case import ByCase
 from pytest_ablate.verdict.calls import count_calls, divergences
@@ -63,6 +63,9 @@ def judge(
             if strict:  # a note may say why a table's column was not read
                 raise InputError("\n".join([str(error), *completeness.trial_index.state.notes])) from None
             incomplete.append(str(error))
+    has_failed = any(outcome.verdict == "fail" for outcome in decision.outcomes.values())
+    if not (incomplete or has_failed) and (incomplete := [*weakened_suite(completeness)]):
+        decision = Decision({})  # no further seeds could make it pass
     if race and incomplete and race.look < LOOKS and completeness.has_run:
         # What the first groups lack, such as a second class, the others may have.
         decision = Decision({}, race.next_look(race.still_in))
@@ -207,8 +210,10 @@ def _notes(comparer: Comparer, comparisons: Sequence[Comparison], counts: Counts
     effective = min((c.effective_groups for c in judged), default=counts.effective_groups)
     if effective < FEW_GROUPS - 1e-6 and plan.pairs[0][0] != NO_BASELINE:
         whole = min(round(effective), FEW_GROUPS - 1)
-        uneven = f" ({whole} effective)" if whole < counts.groups else ""
-        yield f"only {count(counts.groups, 'group')}{uneven}: under {FEW_GROUPS}, intervals are rough"
+        size = f"only {count(counts.groups, 'group')}"
+        if whole < counts.groups:
+            size = f"{counts.groups:,} groups of uneven size count as {whole}"
+        yield f"{size}: under {FEW_GROUPS}, intervals are rough"
     if widened := [c.candidate for c in comparisons if c.widened]:
         why = "a strategy is built for each seed" if plan.per_seed else "seeds shift whole runs"
         yield f"{why}, so the interval of {some(widened)} is widened by the spread between seeds"

@@ -85,7 +85,7 @@ def test_a_retry_mends_a_call_that_failed_by_chance(lab):
 
 
 def test_a_task_that_always_fails_is_soon_stopped(lab):
-    write(lab, "raise KeyError('no key')").run().red("KeyError: 'no key'", "first 8 trials all failed alike")
+    write(lab, "raise KeyError('no key')").run().red("KeyError: 'no key'", "in a row failed alike")
     assert len(sizes(lab)) < 50
 
 

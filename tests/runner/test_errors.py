@@ -58,7 +58,7 @@ def test_first_trials_that_fail_alike_stop_their_strategy(lab, cases):
             tell("called")
             raise PermissionError("wrong " + "key")
     """)
-    outcome = lab.run().red("all failed alike")
+    outcome = lab.run().red("in a row failed alike")
     assert len(lab.told()) == 16 and outcome.verdicts == ["incomplete"]
     assert outcome.text.count('raise PermissionError("wrong " + "key")') == 1
 
@@ -73,3 +73,23 @@ def test_a_few_bad_cases_stop_nothing(lab):
     """)
     assert lab.run().red().comparisons[0]["errors"] == 60
     assert len(lab.trials()) == 600
+
+
+def test_a_strategy_that_has_worked_is_stopped_only_by_errors_that_last(lab):
+    lab.study("""
+        from pytest_ablate.runner import breaker
+
+        breaker._SECONDS = float(os.environ["PATIENCE"])
+        study = ablate.Study("s", gate=ablate.at_least("mean", 0.5))
+
+        @study.task([{"id": n} for n in range(60)])
+        def test_it(case):
+            tell(case["id"], name=os.environ["PATIENCE"])
+            if case["id"] >= 5:
+                time.sleep(0.005)
+                raise ConnectionError("down")
+            return True
+    """)
+    lab.run(PATIENCE="1000").red("--ablate-resume runs only what failed")
+    lab.run(PATIENCE="0.01").red("in a row failed alike")
+    assert (len(lab.told("1000")), len(lab.told("0.01"))) == (60, 13)

@@ -187,7 +187,8 @@ def test_a_strategy_built_for_each_seed_is_always_widened_and_needs_two():
 
 def test_few_effective_groups_are_noted():
     assert says(
-        Study(flips(200, 30), group=[0] * 100 + [*range(1, 101)]).judge().notes, "101 groups (4 effective)"
+        Study(flips(200, 30), group=[0] * 100 + [*range(1, 101)]).judge().notes,
+        "101 groups of uneven size count as 4",
     )
     assert not Study(flips(50, 30)).judge().notes
 
