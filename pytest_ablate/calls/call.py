@@ -19,8 +19,9 @@ from typing import TypeVar
 
 from pytest_ablate.calls.clock import off_the_clock, refund_since, replay_until, replayed_seconds
 from pytest_ablate.calls.ending import Ending, ending_of, is_outage
+from pytest_ablate.calls.interruption import uninterrupted
 from pytest_ablate.calls.kit_client import KIT_CLIENT
-from pytest_ablate.calls.log import UNTIL_ANSWERED, RecordedTrial, book, metric_name
+from pytest_ablate.calls.log import RecordedTrial, book, metric_name, until_answered
 from pytest_ablate.calls.messages import Answer, Ask, Line, Outcome
 from pytest_ablate.calls.prices import Prices, Tokens, read_tokens, version_of
 from pytest_ablate.calls.reply import NO_BUDGET, Playback, Reply
@@ -249,8 +250,11 @@ class Call:
 
     def _finish(self, ending: Callable[[], Ending]) -> None:
         """Only the first end of a call counts."""
-        if not self._unfinished.acquire(blocking=False):
-            return
+        with uninterrupted():
+            if self._unfinished.acquire(blocking=False):
+                self._conclude(ending)
+
+    def _conclude(self, ending: Callable[[], Ending]) -> None:
         self._services.leading.discard(self)
         self.transfer.reading()  # from here on, the time is not the client's
         with off_the_clock():
@@ -334,9 +338,9 @@ class Call:
             totals.unshared = totals.unshared or self._unshared or answer.unshared or neglected
             if ended.is_outage:
                 is_redirect = 300 <= (self.transfer.status or 0) < 400
-                log.failures[UNTIL_ANSWERED if is_redirect else place] = self._failure(ended)
+                log.failures[until_answered(self._role) if is_redirect else place] = self._failure(ended)
             else:
-                log.failures.pop(UNTIL_ANSWERED, None)
+                log.failures.pop(until_answered(self._role), None)
                 log.failures.pop(place, None)
                 log.unanswered.pop(place, None)
             if ended.kind == "unanswered" and bill.tokens is None:

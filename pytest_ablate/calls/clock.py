@@ -34,9 +34,9 @@ def refund_since(started: float, trial: Trial | None) -> None:
             _refunded_until[trial] = now
 
 
-def replayed_seconds() -> float:
-    """The seconds that cached calls have added to the running trial so far."""
-    trial = current_trial()
+def replayed_seconds(trial: Trial | None = None) -> float:
+    """The seconds that cached calls have added so far to a trial, by default the running one."""
+    trial = trial or current_trial()
     return _replayed.get(trial, 0.0) if trial else 0.0
 
 

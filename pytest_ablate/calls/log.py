@@ -15,8 +15,6 @@ from pytest_ablate.study.trial import Trial
 
 FIGURES = ("calls", "input_tokens", "output_tokens", "cost")
 """The metrics that a model call adds to."""
-UNTIL_ANSWERED = ("", 0)
-"""In place of a request: a failure that the next answer mends, such as a redirect."""
 _first_call = threading.RLock()
 
 
@@ -66,9 +64,7 @@ class RecordedTrial(Trial):
         again = super().retry()
         again.rules, again.earlier_attempts = self.rules, self.earlier_attempts
         if self.calls:
-            again.calls = CallLog(self.calls.totals)
-            # An application with a circuit breaker may not call at all the next time.
-            again.calls.failures = dict(zip([UNTIL_ANSWERED], self.calls.failures.values(), strict=False))
+            again.calls = self.calls.for_retry(self.calls.totals)
         return again
 
 
@@ -109,7 +105,7 @@ class CallLog:
         """By request and occurrence, why its last try failed."""
         self.unanswered: dict[tuple[str, int], str] = {}
         """Those of them that may have been billed, each with its metric of cost."""
-        self.of_roles: set[tuple[str, int]] = set()
+        self.of_roles: set[tuple[str, int]] = {until_answered("a role")}
         """The requests of a judge or a simulated user, whose failure no fallback excuses."""
         self.open_replies: set[str] = set()
         self.is_refused = False
@@ -117,6 +113,17 @@ class CallLog:
         """Whether a call had to wait for room in the budget."""
         self._taken: defaultdict[str, set[int]] = defaultdict(set)
         self._requests: dict[tuple[str, int], None] = {}
+
+    def for_retry(self, totals: Totals) -> CallLog:
+        """The next attempt's log, in which a failure stands until a call is answered.
+
+        An application that has a circuit breaker, or that cached its fallback, may not call again at all.
+        """
+        again = CallLog(totals)
+        for place, why in self.failures.items():
+            carried = until_answered("a role" if place in self.of_roles else None)
+            again.failures[carried] = why
+        return again
 
     def take(self, digest: str, *, is_own: bool) -> int:
         """Which occurrence of this request a call is. `is_own` says that the strategy makes it."""
@@ -131,9 +138,10 @@ class CallLog:
         """After a failure, so that a client's retry is the same occurrence."""
         self._taken[digest].discard(occurrence)
 
-    def outage(self, *, fallbacks: bool) -> Outage | None:
+    def failure(self, *, fallbacks: bool) -> str | None:
+        """Why a call failed for good, if one did that the task does not allow to."""
         failures = (why for place, why in self.failures.items() if not fallbacks or place in self.of_roles)
-        return next(map(Outage.of, failures), None)
+        return next(failures, None)
 
     def end(self) -> None:
         """End the calls that the attempt left open."""
@@ -179,6 +187,14 @@ def book(trial: Trial, **figures: float | None) -> None:
         with log.lock:
             for name, value in figures.items():
                 log.totals.booked[metric_name(name, role)] += value or 0.0
+
+
+def until_answered(role: str | None) -> tuple[str, int]:
+    """In place of a request: a failure that the next answer mends, such as a redirect.
+
+    A judge's answer mends no failure of the strategy's own.
+    """
+    return ("role" if role else "", 0)
 
 
 def metric_name(figure: str, role: str | None) -> str:

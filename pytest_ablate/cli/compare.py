@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from pytest_ablate.cli.show import source_arguments
 from pytest_ablate.errors import InputError
-from pytest_ablate.report.model import build_report
+from pytest_ablate.report.model import Report, build_report
 from pytest_ablate.report.notebook import Comparisons
 from pytest_ablate.report.write import add_report_arguments, publish, write_reports
 from pytest_ablate.stats.resample import Method
@@ -106,7 +106,7 @@ def compare(
     own = visible_metrics([caller.f_locals, caller.f_globals], named, redefinable=True)
     overrides = dataclasses.replace(overrides, user_metrics=own | made_metrics(named))
     found = read(source, overrides, options, gold, slices if isinstance(slices, Mapping) else None)
-    report = build_report(found, judge_stored(found, overrides))
+    report = _report(found, overrides)
     if json or md or html:
         write_reports(report, json=json, md=md, html=html)
     return Comparisons(report)
@@ -197,9 +197,15 @@ def run(args: argparse.Namespace) -> int:
         scale=args.scale and tuple(args.scale),
     )
     found = read(args.source, overrides, vars(args))
-    report = build_report(found, judge_stored(found, overrides), source=source_arguments(args))
+    report = _report(found, overrides, source_arguments(args))
     publish(report, json=args.json, md=args.md, html=args.html)
     return 0 if report.passed else 1
+
+
+def _report(found: Run, overrides: PlanOverrides, source: Sequence[str] = ()) -> Report:
+    """A gated study that the run left out counts against it, unless one study is asked for."""
+    left_out = () if overrides.study else found.manifest.left_out
+    return build_report(found, judge_stored(found, overrides), source=source, left_out=left_out)
 
 
 def overrides_of(args: argparse.Namespace) -> PlanOverrides:

@@ -262,7 +262,7 @@ class Collection:
         ]
         self._leave_out(items, idle)
         only_audits = not self.studies and any(isinstance(item, AuditItem) for item in items)
-        asks_for_less = options.cases or options.shard or options.dry_run or options.freeze or only_audits
+        asks_for_less = options.cases or options.dry_run or options.freeze or only_audits
         if not (asks_for_less or options.is_baseline):
             running = {planned.name for planned in self.studies}
             self.left_out = left_out(

@@ -20,6 +20,8 @@ import _pytest.python
 import _pytest.runner
 import pytest
 
+from pytest_ablate.calls.interruption import uninterrupted
+
 _CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]  # renamed in 9.2
 _PARAMETER = _pytest.python.get_direct_param_fixture_func
 
@@ -88,7 +90,7 @@ def send_one_at_a_time(gateway: Any) -> None:
     send, lock = gateway._send, threading.RLock()
 
     def locked(*args: Any, **kwargs: Any) -> None:
-        with lock:
+        with uninterrupted(), lock:
             send(*args, **kwargs)
 
     gateway._send = locked

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from pytest_ablate.calls.interruption import uninterrupted
+
 
 class Pipe:
     """One end of a socket pair, which no other process can reach."""
@@ -19,7 +21,7 @@ class Pipe:
         self._lock = threading.RLock()
 
     def send(self, message: Any) -> None:
-        with self._lock:
+        with uninterrupted(), self._lock:
             self._connection.send(message)
 
     def receive(self) -> Any:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, SupportsFloat
 
-from pytest_ablate.calls.log import RecordedTrial
+from pytest_ablate.calls.log import RecordedTrial, Totals
 from pytest_ablate.files import short_hash
 from pytest_ablate.runner import results
 from pytest_ablate.runner.budget import declared_cost
@@ -41,6 +41,7 @@ class Share:
     fields: Mapping[str, Any]
     metrics: Mapping[str, float]
     calls_were_seen: bool
+    had_outage: bool
 
 
 class BatchTrial(RecordedTrial):
@@ -83,7 +84,8 @@ class BatchTrial(RecordedTrial):
         elif spent_alone:
             record.spent = spent_alone
         if record.status == "error" and last.calls_were_seen and record.used_attempts is None:
-            record.used_attempts = self.earlier_attempts + self.attempt
+            # After an outage the replies so far are sound, and a resumed run is given them again.
+            record.used_attempts = self.earlier_attempts + self.attempt - last.had_outage
 
 
 class Misuse(NoScoreError):
@@ -103,13 +105,15 @@ class _CallTrial(RecordedTrial):
         super().log(**metrics)
 
 
-def trial_of_call(members: Sequence[BatchTrial]) -> RecordedTrial:
+def trial_of_call(members: Sequence[BatchTrial], earlier: RecordedTrial | None) -> RecordedTrial:
     """What the task sees as its trial. Every strategy gets the same seeds for the same cases."""
     first = members[0]
     name = first.case_id if len(members) == 1 else short_hash([member.case_id for member in members])
     trial = (RecordedTrial if len(members) == 1 else _CallTrial)(first.task, name, first.strategy, first.seed)
     trial.rules, trial.attempt = first.rules, first.attempt
     trial.earlier_attempts = max(member.earlier_attempts for member in members)
+    if earlier and earlier.calls and earlier.calls.failures:
+        trial.calls = earlier.calls.for_retry(Totals())
     return trial
 
 
@@ -126,9 +130,9 @@ def share_out(
     fields |= {name: found[name] for name in (*_FOR_EACH, "notes") if name in found}
     if size > 1:
         fields |= {"batch": first_row + members[0].index, "batch_figures": "\n".join(["seconds", *metrics])}
-    share = Share(fields, metrics, bool(call.calls))
+    share = Share(fields, metrics, bool(call.calls), bool(call.calls and call.calls.failures))
     once = {name: found[name] for name in (*_COUNTED_ONCE, "transcript") if name in found}
-    members[0].shares += (Share(fields | once, metrics, share.calls_were_seen),)
+    members[0].shares += (replace(share, fields=fields | once),)
     for member in members[1:]:
         member.shares += (share,)
     return float(found["seconds"]) / size

@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from pytest_ablate.calls.interruption import uninterrupted
 from pytest_ablate.study.trial import RUNNING, Trial
 
 if TYPE_CHECKING:
@@ -95,19 +96,25 @@ class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(name="ablate-trial", daemon=True)
         self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._busy_with_session = threading.RLock()
         self.start()
 
     def run(self) -> None:
+        self._busy_with_session = uninterrupted()
         with contextlib.suppress(SystemExit):
             while work := self.jobs.get():
                 work()
 
     def interrupt(self) -> None:
         """Raise in the thread when it next runs Python, so that a busy loop stops slowing other trials."""
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(self.ident or 0), ctypes.py_object(SystemExit)
-        )
         self.jobs.put(None)
+        threading.Thread(target=self._raise_in_it, name="ablate-timeout", daemon=True).start()
+
+    def _raise_in_it(self) -> None:
+        with self._busy_with_session:
+            if self.is_alive():  # or its number may be another thread's by now
+                ident = ctypes.c_ulong(self.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
 
 
 # Interrupt an async trial that blocks the event loop past its timeout, as a call to a sync client can.

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
+from pytest_ablate.calls.clock import replayed_seconds
 from pytest_ablate.calls.log import Outage, RecordedTrial
 from pytest_ablate.calls.unowned import Unowned
 from pytest_ablate.runner import batches, calls, results
@@ -232,13 +233,15 @@ class Runner:
         members: list[BatchTrial],
         arms: tuple[Any, ...],
         unexplained: BaseException | None = None,
+        earlier: RecordedTrial | None = None,
     ) -> Generator[_Call | float, Any, bool]:
         """Return whether any case failed.
 
         `unexplained` is the error of a larger call, whose other cases have all proved sound. Should these be
         sound too, it is their error: a strategy that fails on batches must not pass for one that works.
+        `earlier` is the call that this one tries again.
         """
-        task, call = job.block.task, batches.trial_of_call(members)
+        task, call = job.block.task, batches.trial_of_call(members, earlier)
         function, arguments, _ = _bind(job, [member.index for member in members], call, arms)
         in_order = tuple(arguments["cases"])
         value, error, seconds = yield function, arguments, call
@@ -269,7 +272,7 @@ class Runner:
                 longest = max(longest, pause)
         if again:
             yield longest
-            yield from self._steps_of_batch(job, again, arms)
+            yield from self._steps_of_batch(job, again, arms, earlier=call)
         return has_failed
 
     def _steps_of_halves(
@@ -314,12 +317,27 @@ class Runner:
             self._unowned.count_against(trial, seconds)
         if not (log := trial.calls):
             return error
+        task = job.block.task.task
+        failure = log.failure(fallbacks=task.fallbacks)  # before the calls that a timeout left open are ended
         log.end()
         kind = None if error is None else job.host.classify_exception(error, arms)
-        if log.is_refused and kind is not ExceptionKind.ABORT:
+        if kind is ExceptionKind.ABORT:
+            return error
+        if log.is_refused:
             return _NoRoom()
-        if kind not in (ExceptionKind.ERROR, ExceptionKind.ABORT):
-            return log.outage(fallbacks=job.block.task.task.fallbacks) or error
+        if error is None or kind is not ExceptionKind.ERROR:
+            if failure := log.failure(fallbacks=task.fallbacks):
+                return Outage.of(failure)
+            if job.timeout and seconds + replayed_seconds(trial) > job.timeout:
+                return TimeoutError(
+                    f"with the time that its stored replies took, it is over {job.timeout:g} s"
+                )
+            return error
+        if failure and task.error_mode(error) != "fail":
+            return Outage(
+                f"a model call failed for good: {failure}. The trial then raised {type(error).__name__}. "
+                "on_error applies to that only if it names ablate.Outage."
+            )
         if log.was_held and isinstance(error, TimeoutError):
             return Outage(f"{error}, part of which it waited for room in the budget. Raise the budget.")
         return error

@@ -7,6 +7,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator
 
+from pytest_ablate.calls.interruption import uninterrupted
 from pytest_ablate.calls.messages import Answer, Ask, Outcome
 from pytest_ablate.errors import InputError
 from pytest_ablate.session.recorder import Recorder
@@ -37,23 +38,23 @@ class Coordinator:
         self._is_closed = False
 
     def ask(self, ask: Ask, answer: Callable[[Answer], None]) -> None:
-        with self._answering(only=ask.id):
+        with uninterrupted(), self._answering(only=ask.id):
             self._waiting[ask.id] = (ask, answer)
 
     def hurry(self, call: str) -> None:
-        with self._answering(only=call):
+        with uninterrupted(), self._answering(only=call):
             if call in self._waiting:
                 ask, answer = self._waiting[call]
                 self._waiting[call] = (dataclasses.replace(ask, may_wait=False), answer)
 
     def release(self, call: str) -> None:
-        with self._answering():
+        with uninterrupted(), self._answering():
             if (ask := self._sent.get(call)) and self._leaders.get((ask.key, ask.account)) == call:
                 del self._leaders[ask.key, ask.account]
                 self._sent[call] = dataclasses.replace(ask, key=None)
 
     def finish(self, outcome: Outcome) -> None:
-        with self._answering():
+        with uninterrupted(), self._answering():
             waiting = self._waiting.pop(outcome.id, None)
             if waiting and outcome.id in self._held:  # it ran out of time, for want of room
                 self._recorder.out_of_budget(waiting[0].study)
@@ -64,7 +65,7 @@ class Coordinator:
             waiting[1](Answer("refused"))
 
     def host_changed(self, host: str) -> None:
-        with self._answering():
+        with uninterrupted(), self._answering():
             self._changed.add(host)
 
     def abandon(self, call: str) -> None:
@@ -76,7 +77,7 @@ class Coordinator:
 
     def close(self) -> None:
         """Calls that come later, as from a fixture's teardown, are sent as they are."""
-        with self._answering():
+        with uninterrupted(), self._answering():
             self._is_closed = True
             with self._storing():
                 self._replies.close()

@@ -47,6 +47,10 @@ _OWN_OPTION = re.compile(r"--ablate-(budget|max-concurrency|dir|ledger|pack|reus
 _OWN_KEY = re.compile(r"^\s*ablate_\w+\s*[=:].*$", re.M)
 
 
+_SCRIPTS = (".py", ".sh", ".js")
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+EDITED = "edited:"
+"""Before a file's name, this tells the recorder that the file was used after it had changed."""
 UNHASHED = ""
 """In place of a variable's hash. A worker's value may come from the controller's conftest.py, and not from
 the user, so the controller takes the hash."""
@@ -149,7 +153,7 @@ class Inputs:
     def note_written(self, sink: Sink) -> None:
         """A file that a database or a program changed while trials ran is their output, and no input."""
         for path, stamp in list(self._reads.stamps.items()):
-            if stamp_of(path) != stamp:
+            if stamp_of(path) != stamp and not path.endswith(_SCRIPTS):
                 self._note(Read("written", path), sink)
 
     def _note(self, read: Read, sink: Sink) -> None:
@@ -173,6 +177,9 @@ class Inputs:
             return
         elif read.kind == "written":
             sink.note_source(name, None)
+        elif read.kind == "edited":
+            if not name.endswith(_DATABASES):
+                sink.note_source(f"{EDITED}{name}", None)
         elif os.path.isfile(read.name):  # noqa: PTH113
             if name.endswith(".py") and name not in self._hashed:
                 self._note_names_in(Path(read.name), sink)

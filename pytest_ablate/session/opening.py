@@ -34,6 +34,7 @@ from pytest_ablate.ledger.incumbent import (
 from pytest_ablate.ledger.receipts import Receipt, last_receipt, study_folder
 from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.options import SessionOptions
+from pytest_ablate.session.reads import ALL
 from pytest_ablate.store import runs
 from pytest_ablate.store.entries import Entries
 from pytest_ablate.store.folder import JOURNAL_FILE, REPLIES_FILE, RunFolder
@@ -154,6 +155,8 @@ def _with(state: StudyState, aligned: Aligned, options: SessionOptions) -> tuple
 
 # Find the interrupted run that this session may finish, or say why there is none.
 
+_CHOOSING = {"option": "option", "env": "variable", "dotenv": "file"}
+"""The kinds of input that may choose what a strategy is, and what each is called."""
 NOTHING = "there is nothing to resume"
 _LISTED_WHOLE = ("tracked:", "installed:", "settings:", "setting:", "option:")
 """Inputs of which a session knows all before it starts, so that one that it lacks has gone."""
@@ -252,6 +255,8 @@ class Opened:
     """Why --ablate-resume started afresh."""
     blocked: Mapping[str, str]
     """Studies that must run no trial, and why."""
+    unlike_shards: Sequence[str]
+    """The options and variables that all merged shards had alike, and this session has not."""
 
 
 def start_or_resume(
@@ -297,7 +302,7 @@ def start_or_resume(
             unapplied=tuple(dict.fromkeys([*earlier.unapplied, *unapplied])),
             suite=footprint.suite,
             changes=since_ref,
-            sheets=sheets,
+            sheets=sheets or earlier.sheets,
             system=footprint.system if plan.uses_incumbent or options.promote else {},
         )
         if plan.uses_incumbent:
@@ -320,7 +325,9 @@ def start_or_resume(
             folder.adopt(name, [trials], trials.column_names)
     for number, shard in enumerate(shards, 1):
         _adopt_shard(folder, shard, number)
-    return Opened(folder, lock, found if isinstance(found, str) else None, blocked)
+    return Opened(
+        folder, lock, found if isinstance(found, str) else None, blocked, _unlike(shards, manifest, inputs)
+    )
 
 
 def _sheets(options: SessionOptions, studies: Sequence[CollectedStudy]) -> tuple[LabelSheet, ...]:
@@ -329,6 +336,8 @@ def _sheets(options: SessionOptions, studies: Sequence[CollectedStudy]) -> tuple
     from pytest_ablate.store.sheets import read_sheet
     from pytest_ablate.verdict.label_sample import require_owners
 
+    if any(planned.plan.races for planned in studies):
+        raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
     sheets = tuple(map(read_sheet, options.labels))
     require_owners(sheets, [planned.plan for planned in studies])
     return sheets
@@ -345,6 +354,21 @@ def _shards(directory: Path, manifest: Manifest, cases: pa.Table, inputs: Inputs
                 + "; ".join(changed)
             )
     return shards
+
+
+def _unlike(shards: Sequence[RunFolder], manifest: Manifest, inputs: Inputs) -> list[str]:
+    """A variable in which the shards differ among themselves is a machine's own, and chooses no strategy."""
+    found = []
+    names = {*manifest.sources, *shards[0].sources} - {f"env:{ALL}"} if shards else set()
+    for name in sorted(names):
+        kind, _, rest = name.partition(":")
+        if kind not in _CHOOSING:
+            continue
+        theirs = {shard.sources.get(name, "missing") for shard in shards}
+        ours = manifest.sources.get(name, "missing") if kind == "option" else inputs.hash(name)
+        if len(theirs) == 1 and theirs != {ours}:
+            found.append(f"{_CHOOSING[kind]} {rest}")
+    return found
 
 
 def _adopt_shard(folder: RunFolder, shard: RunFolder, number: int) -> None:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -217,8 +218,9 @@ _LONGEST_PATH = 1024
 class Read(NamedTuple):
     """One use of a file, a folder or a variable."""
 
-    kind: Literal["file", "shared", "written", "folder", "ref", "variable"]
-    """A "shared" file is handed to a database or a program, which may read it or write it."""
+    kind: Literal["file", "shared", "written", "edited", "folder", "ref", "variable"]
+    """A "shared" file is handed to a database or a program, which may read it or write it.
+    An "edited" one was used after it had changed during the session."""
     name: str
     """A file's absolute path, or a variable's name."""
     sites: tuple[Site, ...] = ()
@@ -253,6 +255,7 @@ class Reads:
         self.log: list[Read] = []
         """Each distinct read so far."""
         self._listener: Callable[[Read], None] | None = lambda read: None
+        self._started = time.time_ns()
         self._seen: set[Read] = set()
         self._inside = threading.local()
         self.variables = VariableReads(lambda name: self._tell(Read("variable", name)))
@@ -321,7 +324,18 @@ class Reads:
         frame = sys._getframe(1)
         while frame.f_globals is globals() and frame.f_back:
             frame = frame.f_back
-        self._tell(Read(kind, path, stack_at(frame).sites))
+        sites = stack_at(frame).sites
+        # A module that has been imported is read again only to show a traceback.
+        is_only_shown = kind == "file" and path.endswith(".py") and path in self.found
+        self._tell(Read(kind, path, sites))
+        if sites and not is_only_shown and self._has_changed(path):
+            self._tell(Read("edited", path))
+
+    def _has_changed(self, path: str) -> bool:
+        try:
+            return self._started < os.stat(path).st_mtime_ns <= time.time_ns()  # noqa: PTH116
+        except (OSError, ValueError):
+            return False
 
     def _tell(self, read: Read) -> None:
         if not self._listener or read in self._seen:

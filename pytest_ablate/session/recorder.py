@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pytest_ablate.arrow_io import is_among, valid, where
 from pytest_ablate.runner.budget import Budget, declared_cost, per_trial
-from pytest_ablate.session.inputs import UNHASHED, Inputs
+from pytest_ablate.session.inputs import EDITED, UNHASHED, Inputs
 from pytest_ablate.store.folder import RunFolder
 from pytest_ablate.store.record import SETTLED, TrialRecord
 from pytest_ablate.store.run import WRITTEN
@@ -151,11 +151,26 @@ class Recorder:
 
     def note_source(self, name: str, digest: str | None) -> None:
         with self.lock:
+            if name.startswith(EDITED):
+                self._note_edit(name.removeprefix(EDITED))
+                return
             try:
                 known = self._inputs.hash(name) if digest == UNHASHED else digest
                 self.folder.note_source(name, known or WRITTEN)
             except OSError as error:
                 self.disk_failed(error)
+
+    def _note_edit(self, name: str) -> None:
+        """Trials from before and after an edit, or a change of branch, are of two systems."""
+        if f"tracked:{name}" not in self.folder.sources or self.folder.sources.get(name) == WRITTEN:
+            return
+        why = (
+            f"{name} changed while the run was going, and was used again. Run it afresh. "
+            "If the run itself writes that file, have git ignore it."
+        )
+        for study in self.recorded:
+            self.note_unapplied(study, [why], EDITED)
+            self.stop(study, why)
 
     def note_reader(self, study: str, reader: str, name: str) -> None:
         with self.lock:

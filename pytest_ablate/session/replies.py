@@ -23,7 +23,9 @@ class Replies:
         settings: The project's.
         replayed: The files of replies of the run that `--ablate-replay` names.
         reusing: The studies whose sides all run live, and so may take replies from the cache.
-        on_stale: Told of a study that was given replies of a model that has since changed, and why.
+        on_stale: Told the study, the model and why, where a study was given replies of a version that the
+            model no longer is. It is told None if the model turns out to answer as that version too.
+        run_started: When the run's first session began.
     """
 
     def __init__(
@@ -32,7 +34,8 @@ class Replies:
         settings: Settings,
         replayed: Sequence[Path],
         reusing: Collection[str],
-        on_stale: Callable[[str, str], None],
+        on_stale: Callable[[str, str, str | None], None],
+        run_started: float,
     ) -> None:
         self._settings = settings
         self._reusing = reusing if settings.reuse else ()
@@ -47,26 +50,29 @@ class Replies:
         self._fresh: defaultdict[str, set[str]] = defaultdict(set)
         """By model, the versions that it has named in this session."""
         self._void: set[str] = set()
-        """The models whose earlier replies are no longer given."""
+        """The models of which stored replies of another version were given."""
+        self._stored_versions: dict[str, set[str]] = {}
+        """By model, the versions of the earlier sessions' replies that this run has used."""
+        self._run_started = run_started
         self._chained: set[str] = set()
         self._given: defaultdict[str, set[str]] = defaultdict(set)
         """By model, the studies that have had earlier replies of it."""
 
     def find(self, ask: Ask) -> Answer | None:
         assert ask.key and ask.study
+        self._stored(ask)
         own = self._own.get(ask.key, ask.account)
         own = (self._unkept.get(ask.key, ask.account) if self._has_unkept else None) or own
         if own and own.created >= self._started:
             return Answer("shared", own.value)
-        if ask.model in self._void:
-            return None
         replayed = self._from_replay(ask)
         entry = own or replayed or self._from_cache(ask)
-        if entry is None:
+        if entry is None or not self._is_of_the_same_version(entry, ask):
             return None
         if entry is not own:
             self._own.put(dataclasses.replace(entry, account=ask.account))
         self._given[ask.model].add(ask.study)
+        self._stored(ask).update({entry.version} - {""})
         return Answer("reused", entry.value, time.time() - entry.created, is_paced=replayed is None)
 
     def note(self, ask: Ask, outcome: Outcome) -> None:
@@ -74,8 +80,9 @@ class Replies:
         if ask.is_chained:
             self._chained.add(ask.model)
         if outcome.version and outcome.is_real and outcome.version not in self._fresh[ask.model]:
-            self._check_version(ask.model, outcome.version)
+            stored = self._stored(ask)
             self._fresh[ask.model].add(outcome.version)
+            self._check_versions(ask.model, stored, self._fresh[ask.model])
         if ask.key and outcome.reply:
             self._has_unkept |= outcome.holds_secret
             entry = Entry(
@@ -120,19 +127,37 @@ class Replies:
                 return entry
         return None
 
-    def _check_version(self, model: str, version: str) -> None:
-        sources = [self._own, *self._replayed, *([self._cache] if self._reusing else [])]
-        earlier = set().union(*(entries.versions(model) for entries in sources)) - {""}
-        if not earlier - self._fresh[model] or version in earlier:
-            return
-        self._void.add(model)
-        step = "Run it without --ablate-replay." if self._replayed else "Run it again: those are now void."
-        for study in self._given[model]:
-            self._on_stale(
-                study,
-                f"it was given stored replies of {min(earlier - self._fresh[model])}, and the model now "
-                f"answers as {version}. {step}",
+    def _stored(self, ask: Ask) -> set[str]:
+        """The model's entry in `_stored_versions`. A resumed run starts with what it had used before."""
+        if ask.model not in self._stored_versions:
+            stored = self._own.versions(ask.model, before=self._run_started) - {""}
+            self._stored_versions[ask.model] = stored
+            if stored and ask.study:
+                self._given[ask.model].add(ask.study)
+                if sent := self._own.versions(ask.model, since=self._run_started) - {""}:
+                    self._check_versions(ask.model, stored, sent)
+        return self._stored_versions[ask.model]
+
+    def _is_of_the_same_version(self, entry: Entry, ask: Ask) -> bool:
+        """As the model answers today; or until it has, as the stored replies that were given so far."""
+        versions = self._fresh[ask.model] or self._stored(ask)
+        return not (entry.version and versions) or entry.version in versions
+
+    def _check_versions(self, model: str, stored: set[str], fresh: set[str]) -> None:
+        """One side's stored replies must not be set beside the other's from another version."""
+        why = None
+        self._void.discard(model)
+        if stale := stored - fresh:
+            self._void.add(model)
+            step = (
+                "Run it without --ablate-replay." if self._replayed else "Run it again: those are now void."
             )
+            why = (
+                f"it was given stored replies of {min(stale)}, and the model now answers as {min(fresh)}. "
+                f"{step}"
+            )
+        for study in self._given[model]:
+            self._on_stale(study, model, why)
 
 
 @functools.lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ from pytest_ablate.study.blocks import Block, schedule_of
 from pytest_ablate.study.plan import INCUMBENT, Batch
 from pytest_ablate.study.planning import CollectedStudy
 from pytest_ablate.study.schedule import Assignment
+from pytest_ablate.text import some
 from pytest_ablate.verdict import judge
 from pytest_ablate.verdict.calls import count_calls
 from pytest_ablate.verdict.completeness import Completeness
@@ -52,7 +54,8 @@ class Session:
         self._manifest = self._folder.manifest
         self.recorder = Recorder(self._folder, selection.studies, options.settings.budget, inputs)
         live = [planned.name for planned in selection.studies if not planned.plan.uses_incumbent]
-        replies = Replies(self._folder.path, options.settings, replayed, live, self._note_stale)
+        started = datetime.datetime.fromisoformat(self._manifest.created).timestamp()
+        replies = Replies(self._folder.path, options.settings, replayed, live, self._note_stale, started)
         self.coordinator = Coordinator(self.recorder, replies)
         self._judged: dict[str, tuple[object, StudyResult]] = {}
         self._choices: dict[str, tuple[object, Choice | InputError]] = {}
@@ -108,6 +111,13 @@ class Session:
             state = self._manifest.state(study)
             batch = recorded.pop(0) if recorded else self._next_batch(study, promotion=promotion)
             if batch is None:
+                return
+            if unlike := self._opened.unlike_shards:
+                self.recorder.cut_short(
+                    study,
+                    f"it needs more trials, and the shards ran with another {some(unlike)}. "
+                    "Give the merge the same options and variables as the shards.",
+                )
                 return
             if batch not in state.rounds:
                 self._update(study, rounds=(*state.rounds, batch))
@@ -198,8 +208,8 @@ class Session:
         cost = estimate_cost(planned, own, promote=self.options.promote)
         return cost if cost.planned.dollars else None
 
-    def _note_stale(self, study: str, why: str) -> None:
-        self.recorder.note_unapplied(study, [why], "replies")
+    def _note_stale(self, study: str, model: str, why: str | None) -> None:
+        self.recorder.note_unapplied(study, [why] if why else [], f"replies of {model}")
 
     def _with_faults(self) -> Manifest:
         manifest = dataclasses.replace(

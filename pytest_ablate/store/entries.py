@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sqlite3
 import threading
 import time
@@ -77,8 +78,10 @@ class Entries:
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values)
         self._trim()
 
-    def versions(self, model: str) -> set[str]:
-        return {row[0] for row in self._run("SELECT DISTINCT version FROM entries WHERE model = ?", model)}
+    def versions(self, model: str, *, since: float = 0.0, before: float = math.inf) -> set[str]:
+        """Those that the model named in the replies of that time."""
+        query = "SELECT DISTINCT version FROM entries WHERE model = ? AND created >= ? AND created < ?"
+        return {row[0] for row in self._run(query, model, since, before)}
 
     def accounts(self, model: str) -> list[str]:
         return [row[0] for row in self._run("SELECT DISTINCT account FROM entries WHERE model = ?", model)]

@@ -145,7 +145,8 @@ def _judge(
     same_measures = (
         _measures(plan) == _measures(stored) and state.sheets == run.manifest.state(plan.name).sheets
     )
-    as_it_ran = same_pairs and same_measures and plan.gates == stored.gates
+    same_field = {*filter(plan.is_candidate, plan.pairs)} == {*filter(stored.is_candidate, stored.pairs)}
+    as_it_ran = same_pairs and same_measures and plan.gates == stored.gates and (same_field or not plan.races)
     if not same_measures or any(plan.user_metrics[n] != spec for n, spec in stored.user_metrics.items()):
         state = replace(state, metrics={})
 

@@ -162,3 +162,10 @@ def test_a_race_that_ran_out_of_money_says_what_is_left_and_what_each_session_sp
     lab.study(CAPPED)
     lab.run("--ablate-budget", "0.5").red("trials are left: $")
     lab.run("--ablate-budget", "5", "--ablate-resume").green("This session spent $")
+
+
+def test_a_stored_race_cannot_be_judged_with_other_candidates(lab):
+    race(lab)
+    lab.run().green()
+    for options in (["--candidate", "bad"], ["--control", "good"]):
+        assert "Traceback" not in lab.ablate("compare", ".ablate", *options).red("stopped early").text

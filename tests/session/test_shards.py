@@ -92,3 +92,33 @@ def test_a_narrowed_shard_is_red_and_so_is_its_merge(lab):
     lab.run("--ablate-shard=2/2", "--ablate-dir=../shards/2", "-k", "not 1-new and not 2-new").red("narrowed")
     lab.run("--ablate-merge=../shards").red("narrowed")
     lab.ablate("compare", "../shards").red("narrowed")
+
+
+@pytest.mark.parametrize(("option", "env"), [(["--model=small"], {}), ([], {"MODEL": "small"})])
+def test_a_merge_with_other_settings_than_its_shards_runs_no_top_up(lab, option, env):
+    lab.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--model')")
+    lab.study("""
+        study = ablate.Study("s", {"old": "big"}, gate=ablate.no_regression())
+
+        @study.strategy
+        def new(pytestconfig):
+            return os.environ.get("MODEL") or pytestconfig.getoption("model")
+
+        @study.task([{"id": n, "topic": "rare" if n < 6 else "rest"} for n in range(200)], capability="topic")
+        def test_it(case, strategy):
+            return strategy != "small" or case["id"] > 3
+    """)
+    for index in (1, 2):
+        lab.run(f"--ablate-shard={index}/2", "--ablate-dir=../shards", *option, MACHINE=index, **env).green()
+    forgetful = lab.run("--ablate-merge=../shards").red("the shards ran with another")
+    assert forgetful.verdicts == ["incomplete"]
+    assert lab.run("--ablate-merge=../shards", *option, **env).red().verdicts == ["fail"]
+
+
+def test_a_gated_study_that_every_shard_left_out_keeps_compare_from_passing(lab):
+    lab.write(
+        "test_other.py", "study = ablate.Study('other', {'a': 0, 'b': 1})\npytest.importorskip('absent')"
+    )
+    shard(lab, "1/1").green()
+    lab.ablate("compare", "../shards").red("other")
+    lab.ablate("compare", "../shards", "--study=s").green()
