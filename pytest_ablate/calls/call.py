@@ -86,6 +86,8 @@ class Call:
         self._kit = KIT_CLIENT.get()
         self._running = current_trial()
         owner, self._role = owner_and_role(self._running)
+        if isinstance(owner, RecordedTrial) and owner.has_timed_out and not _has_running_loop():
+            raise SystemExit  # as its thread is about to be told anyway, and before it pays for more
         self._trial = owner if isinstance(owner, RecordedTrial) and owner.owns_calls else None
         self._answer = Answer("sent")
         self._is_real = True

@@ -49,6 +49,7 @@ class RecordedTrial(Trial):
     earlier_attempts = 0
     """Those of the session that this one resumes, whose replies must not be given again."""
     has_ended = False
+    has_timed_out = False
     calls: CallLog | None = None
 
     @property

@@ -119,8 +119,6 @@ class Summary:
                     "exit with 0, use --ablate-case ID; to run one study, --ablate-study NAME."
                 )
             green &= name not in session.recorder.faults
-        if run.folder and not run.manifest.narrowed and any(result.counts.errors for result in results):
-            self._say("If the errors came from outside, --ablate-resume runs only what failed or is missing.")
         self._say(*(line for item in post_trial if isinstance(item, PromoteItem) for line in item.said))
         self._stored(run)
         return green

@@ -312,6 +312,7 @@ class Runner:
     ) -> BaseException | None:
         """Return the attempt's error, which a model call may have had where the task raised none."""
         trial.close()
+        trial.has_timed_out = isinstance(error, TimeoutError) and seconds == job.timeout
         trial.has_ended = True
         if self._unowned.last:
             self._unowned.count_against(trial, seconds)

@@ -71,8 +71,8 @@ def test_a_replay_keeps_a_timeout(lab, provider):
 def test_threads_that_time_out_in_the_middle_of_their_calls_hang_nothing(lab, provider):
     body = "for step in range(10_000 * strategy + 1):\n    ask(step)"
     task = "timeout=0.15, concurrency=10, on_error={TimeoutError: 'zero'}"
-    two(lab, body, count=120, task=task).run()
-    assert len(lab.trials()) == 240
+    assert "no trial owns" not in two(lab, body, count=60, task=task).run().text
+    assert {row["status"] for row in lab.trials() if row["strategy"] == "b"} == {"zeroed"}
 
 
 ONE_MORE_CALL = "ask(case['id'])\nif strategy:\n    ask((case['id'], 'new'))"

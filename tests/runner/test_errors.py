@@ -90,6 +90,6 @@ def test_a_strategy_that_has_worked_is_stopped_only_by_errors_that_last(lab):
                 raise ConnectionError("down")
             return True
     """)
-    lab.run(PATIENCE="1000").red("--ablate-resume runs only what failed")
+    lab.run(PATIENCE="1000").red("ConnectionError: down")
     lab.run(PATIENCE="0.01").red("in a row failed alike")
     assert (len(lab.told("1000")), len(lab.told("0.01"))) == (60, 13)
