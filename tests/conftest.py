@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 # The tests start thousands of processes, in each of which numpy would start threads that only wait.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each would compile pytest's plugins again
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +47,7 @@ def llama_server(llama, tmp_path_factory):
         pytest.skip("llama-server is not on PATH")
     log = tmp_path_factory.mktemp("server") / "log"
     options = ["--host=127.0.0.1", "--port=0", "--ctx-size=1024", "--parallel=2", "--threads=1", "--offline"]
+    options += ["--ubatch-size=31"]  # from 32 on, a BLAS build takes a path that is slow on one thread
     with log.open("w") as output:
         words = [word for option in options for word in option.split("=")]
         server = subprocess.Popen([program, "--model", llama.path, *words], stdout=output, stderr=output)

@@ -1,6 +1,7 @@
 """A user's project in a temporary folder, with real pytest sessions in processes of their own.
 
 The processes are forked from one that has already imported the heavy libraries, which saves a second each.
+So are xdist's workers, unless the session is given the variable NEW_WORKERS.
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -19,15 +21,10 @@ from dataclasses import dataclass
 import pyarrow.parquet as pq
 import pytest
 
+from tests.forked_workers import prepare_workers
+
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *("tests.lab", "asyncio", "numpy.random", "pandas", "pyarrow.compute", "pydantic", "scipy.special"),
-        *("pytest_ablate.plugin.start", "pytest_ablate.plugin.distributed", "pytest_ablate.ledger.promotion"),
-        *("httpx2", "genai_prices.data", "pytest_ablate.calls.call"),
-        *("pytest_ablate.plugin.baselines", "pytest_ablate.report.html.page", "pytest_ablate.cli.compare"),
-    ]
-)
+_FORKS.set_forkserver_preload(["tests.warm"])
 HEADER = """import asyncio, os, sys, time
 import pytest
 import pytest_ablate as ablate
@@ -202,5 +199,7 @@ def _main(program, arguments, folder, environment, log):
         from pytest_ablate.cli import main
 
         sys.exit(main(arguments))
+    if (workers := re.search(r"(?:^| )-n ?(\d)", " ".join(arguments))) and "NEW_WORKERS" not in environment:
+        prepare_workers(int(workers[1]))
     plugins = ["-p", "ablate", "-p", "xdist"] if environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] else []
     sys.exit(int(pytest.main([*plugins, *arguments])))

@@ -1,10 +1,12 @@
 """The three studies of a live model take it from the `model` setting."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from eval_suites.best_of_k import programs
+from pytest_ablate import kit
 from pytest_ablate.settings import ServedModel, served_model
 
 SUITES = Path(programs.__file__).parents[1]
@@ -53,9 +55,19 @@ def test_a_served_model_needs_no_llama_cpp(lab, llama_server, without_llama, sui
     assert {(row["status"], row["metric_calls"] > 0) for row in lab.trials()} == {("ok", True)}
 
 
-def test_best_of_k_on_a_served_model_has_no_ranker_on_hidden_states(lab, llama_server):
-    tasks = lab.write("tasks.jsonl", "\n".join(programs.BUNDLED.read_text().splitlines()[4::30]))
-    options = ["-o", f"ablate_model={llama_server}/v1", "--ablate-seeds=1", "--ablate-study=best-of-k"]
+@pytest.mark.skipif(bool(kit.missing_llama()), reason=str(kit.missing_llama()))
+def test_best_of_k_on_a_served_model_has_no_ranker_on_hidden_states(lab, provider):
+    lines = programs.BUNDLED.read_text().splitlines()[4::20]
+    solutions = {task["prompt"].rstrip(): task["canonical_solution"] for task in map(json.loads, lines)}
+
+    def every_other_is_right(served):
+        text = "\n" + (solutions[served.body["prompt"]] if provider.count % 2 else "    pass")
+        choice = {"text": text, "finish_reason": "stop", "logprobs": {"token_logprobs": [-1.0]}}
+        served.change = lambda pieces: [json.dumps({"choices": [choice]}).encode()]
+
+    provider.script = every_other_is_right
+    tasks = lab.write("tasks.jsonl", "\n".join(lines))
+    options = ["-o", f"ablate_model={provider.url}/v1", "--ablate-seeds=1", "--ablate-study=best-of-k"]
     outcome = run(lab, SUITES / "best_of_k", *options, BEST_OF_K_TASKS=tasks, OMP_NUM_THREADS=1).green()
     assert {row["status"] for row in lab.trials()} == {"ok"}
     candidates = {comparison["candidate"] for comparison in outcome.comparisons}

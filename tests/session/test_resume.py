@@ -35,7 +35,6 @@ def _study(lab):
     lab.write("cases.csv", CASES)
     lab.write("prompt.txt", "Be brief.")
     lab.write("helper.py", "LIMIT = 1\n")
-    lab.env["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
 @pytest.fixture

@@ -1,0 +1,29 @@
+"""What the process from which sessions are forked does once, so that no session has to."""
+
+import functools
+import gc
+import importlib
+import importlib.metadata
+
+from _pytest.config import default_plugins
+
+MODULES = [
+    *("tests.lab", "asyncio", "numpy.random", "pandas", "pyarrow.compute", "pydantic", "scipy.special"),
+    *("pytest_ablate.plugin.start", "pytest_ablate.plugin.distributed", "pytest_ablate.ledger.promotion"),
+    *("httpx2", "genai_prices.data", "pytest_ablate.calls.call", "pytest_ablate.calls.hooks"),
+    *("pytest_ablate.plugin.baselines", "pytest_ablate.report.html.page", "pytest_ablate.cli.compare"),
+    *("dotenv", "execnet", "pdb", "psutil", "pyarrow.json", "scipy.stats"),
+    *(f"_pytest.{name}" for name in default_plugins),
+]
+for name in MODULES:
+    importlib.import_module(name)
+
+# pytest reads the entry points of every installed package once for each `-p`.
+distribution = importlib.metadata.Distribution
+read_entry_points = distribution.entry_points.fget
+known = {each._path: read_entry_points(each) for each in importlib.metadata.distributions()}
+distribution.entry_points = functools.cached_property(
+    lambda own: known[own._path] if getattr(own, "_path", None) in known else read_entry_points(own)
+)
+distribution.entry_points.__set_name__(distribution, "entry_points")
+gc.freeze()
