@@ -156,14 +156,14 @@ class ItemRunner:
         else:
             failures = runner.run(job, leave_open=leave_open)
         if failures:
-            _raise(item, failures, stopped=runner.breaker.tripped(name))
+            _raise(item, failures, stopped=runner.attempts.breaker.tripped(name))
         if runner.started == before and item.block.size():
             if why := self._sink().stopped.get(name):
                 raise compat.skip_here(why)
-            if runner.breaker.tripped(name).issuperset(item.block.strategies):
+            if runner.attempts.breaker.tripped(name).issuperset(item.block.strategies):
                 raise compat.skip_here("its strategy's trials kept failing alike")
-        if item.block.part is None and runner.last_skip:
-            raise runner.last_skip
+        if item.block.part is None and runner.attempts.last_skip:
+            raise runner.attempts.last_skip
 
     def _check_faults(self, planned: CollectedStudy) -> None:
         """Tell the session of `with_env` variables that have not taken effect, and of a baseline's leaks."""
@@ -174,7 +174,7 @@ class ItemRunner:
             # A pairwise task's baseline has no trials of its own.
             scorers = [strategy, *(other for baseline, other in plan.pairs if baseline == strategy)]
             own = scorers if all(task.pairwise for task in plan.tasks) else scorers[:1]
-            if self._variables and any((plan.name, name) in runner.scored for name in own):
+            if self._variables and any((plan.name, name) in runner.attempts.scored for name in own):
                 faults += [
                     f"{name} never took effect for {strategy}: the code read it once, at import or for "
                     "another strategy, and not while this one ran. Read it where it is used, or build the "
@@ -190,7 +190,7 @@ class ItemRunner:
         assert self._variables
         declared, built = planned.study.strategies, self.runner.variables_of(planned.name)
         for other in declared:
-            if other != strategy and (planned.name, other) in self.runner.scored:
+            if other != strategy and (planned.name, other) in self.runner.attempts.scored:
                 same_code = declared[other].value is declared[strategy].value
                 for name in self._variables.inherited(
                     built[strategy], built.get(other, {}), same_code=same_code
