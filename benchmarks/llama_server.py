@@ -1,4 +1,4 @@
-"""Time `kit.LlamaCpp` beside `llama-server` with parallel slots: the same file, threads, prompts and sampling.
+"""Time `kit.LlamaCpp` beside `llama-server` with parallel slots, on the same file, threads and prompts.
 
     python -m benchmarks.llama_server PATH/TO/llama-server [GGUF ...]
 
@@ -31,7 +31,13 @@ WORK = [(1, 1), (8, 1), (1, 16), (3, 16), (8, 16)]
 def serving(program, path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    options = {"--port": port, "--threads": THREADS, "--parallel": SLOTS, "--ctx-size": 8192, "--cache-ram": 0}
+    options = {
+        "--port": port,
+        "--threads": THREADS,
+        "--parallel": SLOTS,
+        "--ctx-size": 8192,
+        "--cache-ram": 0,
+    }
     words = [str(word) for pair in options.items() for word in pair]
     command = [program, "--model", path, "--host", "127.0.0.1", "--kv-unified", *words]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

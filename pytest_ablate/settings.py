@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import os
 import re
@@ -142,7 +143,7 @@ def _table(file: Path) -> dict[str, Any]:
 
 
 def _checked(name: str, value: Any, where: str) -> Any:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     if name not in NAMES:
         close = did_you_mean(name, NAMES)
@@ -156,12 +157,19 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if isinstance(value, bool) and name != "transcripts":
         raise InputError(f"{where} cannot be {str(value).lower()}")
     try:
-        value = getattr(TypeAdapter(Settings).validate_python({name: value}), name)
+        value = getattr(_validator().validate_python({name: value}), name)
     except ValidationError as error:
         raise InputError(f"{where} is {value!r}: {error.errors()[0]['msg'].lower()}") from None
     if name in _LEAST and not _LEAST[name] <= value < math.inf:
         raise InputError(f"{where} is {value!r}: it must be a finite number, at least {_LEAST[name]}")
     return value
+
+
+@functools.cache
+def _validator() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Settings)
 
 
 def _reuse(value: Any, where: str) -> str | None:

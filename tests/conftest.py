@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 # The tests start thousands of processes, in each of which numpy would start threads that only wait.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # threads that spin for a busy core are slower than one
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each would compile pytest's plugins again
 
 
@@ -45,12 +46,15 @@ def llama_server(llama, tmp_path_factory):
     """The address of llama.cpp's own server, with that model."""
     if not (program := shutil.which("llama-server")):
         pytest.skip("llama-server is not on PATH")
-    log = tmp_path_factory.mktemp("server") / "log"
-    options = ["--host=127.0.0.1", "--port=0", "--ctx-size=1024", "--parallel=2", "--threads=1", "--offline"]
-    options += ["--ubatch-size=31"]  # from 32 on, a BLAS build takes a path that is slow on one thread
+    folder = tmp_path_factory.mktemp("server")
+    log, weights = folder / "log", folder / "q8_0.gguf"
+    # A build for any processor is three times as quick on these weights as on F16.
+    quantize = Path(program).with_name("llama-quantize")
+    subprocess.run([quantize, llama.path, weights, "Q8_0", "1"], check=True, capture_output=True)
+    options = ["--host=127.0.0.1", "--port=0", "--ctx-size=2048", "--parallel=2", "--threads=1", "--offline"]
     with log.open("w") as output:
         words = [word for option in options for word in option.split("=")]
-        server = subprocess.Popen([program, "--model", llama.path, *words], stdout=output, stderr=output)
+        server = subprocess.Popen([program, "--model", weights, *words], stdout=output, stderr=output)
     try:
         yield wait_for(server, log)
     finally:

@@ -6,6 +6,7 @@ block each `$ ` line runs, and exits 0 unless it ends with `# exits N`.
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,14 @@ from pytest_ablate.cli import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+IN_NEW_PROCESSES = ("README", "tutorial")
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
+
+
+def plain_command(line):
+    """The words of a pytest or ablate command that needs no shell, and can be forked as the lab's are."""
+    is_plain = re.fullmatch(r"(pytest|ablate) [^$|&;<>*`~]*", line)
+    return shlex.split(line, comments=True) if is_plain and "\n" not in line else None
 
 
 def steps(page):
@@ -49,6 +57,12 @@ def test_examples_run(page, lab):
         if action == "write":
             (lab.path / what).parent.mkdir(parents=True, exist_ok=True)
             (lab.path / what).write_text(expected)
+        elif (words := plain_command(what[-1])) and page.stem not in IN_NEW_PROCESSES:
+            if words[0] == "pytest":
+                outcome = lab.pytest(*words[1:])
+            else:  # it may start pytest in turn
+                outcome = lab.ablate(*words[1:], PYTEST_ADDOPTS=env["PYTEST_ADDOPTS"])
+            assert outcome.status == expected, f"{what[-1]}\n{outcome.text}"
         else:
             done = subprocess.run(what, cwd=lab.path, env=env, capture_output=True, text=True, timeout=300)
             assert done.returncode == expected, f"{what[-1]}\n{done.stdout}{done.stderr}"

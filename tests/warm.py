@@ -4,19 +4,28 @@ import functools
 import gc
 import importlib
 import importlib.metadata
+import inspect
 
 from _pytest.config import default_plugins
+
+from pytest_ablate import settings
+from pytest_ablate.store import manifest
 
 MODULES = [
     *("tests.lab", "asyncio", "numpy.random", "pandas", "pyarrow.compute", "pydantic", "scipy.special"),
     *("pytest_ablate.plugin.start", "pytest_ablate.plugin.distributed", "pytest_ablate.ledger.promotion"),
     *("httpx2", "genai_prices.data", "pytest_ablate.calls.call", "pytest_ablate.calls.hooks"),
     *("pytest_ablate.plugin.baselines", "pytest_ablate.report.html.page", "pytest_ablate.cli.compare"),
-    *("dotenv", "execnet", "pdb", "psutil", "pyarrow.json", "scipy.stats"),
+    *("dotenv", "execnet", "pdb", "psutil", "pyarrow.json"),
     *(f"_pytest.{name}" for name in default_plugins),
 ]
 for name in MODULES:
     importlib.import_module(name)
+
+# These fill caches: of pydantic's schemas, and of each module's file, which the first traceback needs.
+settings._validator()
+manifest._adapter()
+inspect.getmodule(compile("", "absent.py", "exec"))
 
 # pytest reads the entry points of every installed package once for each `-p`.
 distribution = importlib.metadata.Distribution

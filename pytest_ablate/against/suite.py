@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pytest_ablate.against.history import files_with, ignored_files, text_at
 from pytest_ablate.against.installed import OwnPackage
-from pytest_ablate.project import Project
+from pytest_ablate.project import Project, is_library
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.redact import is_env_file
 from pytest_ablate.study.fingerprint import index_of, source_file
@@ -87,6 +87,7 @@ class StudyFiles:
         """Why the two sides cannot be compared, as far as is known before any trial."""
         if all(task.is_new for task in self.planned.tasks.values()):
             yield "every task is new, so there is nothing to compare. For now, use gates with no baseline."
+        yield from self._from_another_checkout()
         if hidden := self._hidden(system, copied) & differing:
             yield (
                 f"{some(sorted(hidden))} changed, and the baseline would get today's, though it is under "
@@ -104,6 +105,29 @@ class StudyFiles:
                 used.update([name] if by_test_file or readers not in ([], [SYSTEM]) else [])
         if unsettled := (used & differing) - self.declared() - system:
             yield neither_suite_nor_system(unsettled)
+
+    def _from_another_checkout(self) -> Iterator[str]:
+        """An editable install of another clone or worktree would give its code to both sides."""
+        project = self.project
+        loaded = {
+            vars(module).get("__file__")
+            for module in list(sys.modules.values())
+            if hasattr(module, "__dict__")
+        }
+        files = sorted(file for file in loaded if isinstance(file, str) and not is_library(file))
+        for file in files:
+            if project.name(file) or not file.endswith(".py"):
+                continue
+            parts = Path(file).parts
+            for start in range(1, len(parts)):
+                own = project.root.joinpath(*parts[start:])
+                is_checkout = Path(*parts[:start], ".git").exists()
+                if is_checkout and own.is_file() and str(own) not in loaded:
+                    yield (
+                        f"{project.name(own)} is imported from another checkout, {Path(*parts[:start])}, so "
+                        "neither side would run this one's code. Install this checkout, or mend sys.path."
+                    )
+                    return
 
     def _hidden(self, system: set[str], copied: set[str]) -> set[str]:
         """The files of the system that the baseline would not have in the ref's version."""

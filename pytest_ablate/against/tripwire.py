@@ -7,6 +7,7 @@ goes unseen. The log matters, because an application can swallow the exception.
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -23,11 +24,14 @@ def watch(root: str, shared: list[str], log: str) -> None:
     """`shared` are the paths within `root` that both sides may use."""
     allowed, cleared = tuple(f"{path}{os.sep}" for path in shared), set()
     in_command = re.compile(rf"(?<![\w.-]){re.escape(root)}(?![\w.-])[^\s'\";]*")
+    real_folder = functools.cache(os.path.realpath)  # a start opens a thousand files, in few folders
 
     def check(given: Any) -> None:
         if not isinstance(given, str | bytes | os.PathLike) or (path := os.path.abspath(given)) in cleared:  # noqa: PTH100
             return
-        real = os.fsdecode(os.path.realpath(path)) + os.sep
+        folder, name = os.path.split(os.fsdecode(path))
+        real = os.path.join(real_folder(folder), name)  # noqa: PTH118
+        real = (os.path.realpath(real) if os.path.islink(real) else real) + os.sep  # noqa: PTH114
         if real.startswith(root + os.sep) and not real.startswith(allowed):
             with open(log, "a", encoding="utf-8", errors="replace") as file:  # noqa: PTH123
                 print(os.path.relpath(real, root), file=file)

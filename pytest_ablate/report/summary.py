@@ -212,7 +212,7 @@ def _dearer(study: StudyReport) -> Iterator[str]:
         if c.verdict == "pass" and cost and cost.ratio_low > _DEARER:
             yield (
                 f"{c.candidate} costs {cost.ratio:.1f} times as much as {c.baseline}. "
-                'To gate that, add no_regression(metric="cost")'
+                'To gate that, add a gate such as at_most("cost", DOLLARS)'
             )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,6 @@ def write_manifest(folder: Path, manifest: Manifest, files: Mapping[str, str]) -
 
 def read_manifest(folder: Path) -> tuple[Manifest, dict[str, str]]:
     """The manifest, and the SHA-256 of each data file by name."""
-    from pydantic import TypeAdapter
-
     path = folder / MANIFEST
     try:
         content = orjson.loads(path.read_bytes())
@@ -84,7 +83,15 @@ def read_manifest(folder: Path) -> tuple[Manifest, dict[str, str]]:
         raise InputError(f"{path} fails its checksum: it was edited or damaged. Run the study again.")
     if content["format"] == 1:
         content = migrate_manifest(content, folder)
-    return TypeAdapter(Manifest).validate_python(content), content["files"]
+    return _adapter().validate_python(content), content["files"]
+
+
+@functools.cache
+def _adapter() -> Any:
+    """Building it takes far longer than reading a manifest, and a folder may hold hundreds of runs."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Manifest)
 
 
 def verified(folder: Path, name: str, files: Mapping[str, str]) -> Path:

@@ -221,3 +221,12 @@ def test_an_option_whose_folder_makes_pytest_miss_its_settings_is_refused(repo):
     folder = repo.branch().lab.scratch / "temp"
     repo.run("--ablate-dir", folder).red("missed pyproject.toml", "Write --ablate-dir=")
     repo.run(f"--ablate-dir={folder}").green()
+
+
+def test_an_application_that_is_imported_from_another_checkout_is_refused(repo):
+    repo.write("pyproject.toml", "").branch().lab.git("worktree", "add", "--detach", "../other", "main")
+    repo.task(
+        "return support.answer(n)",
+        top=f"sys.path.append({str(repo.lab.scratch / 'other')!r})\nimport support",
+    )
+    repo.commit().app(limit=0).run("--ablate-against=HEAD").red("is imported from another checkout")

@@ -49,8 +49,9 @@ def test_a_local_model_without_llama_cpp_says_what_to_install(lab, without_llama
 
 
 @pytest.mark.parametrize(("suite", "case"), [("lesson_gate", "q-warranty"), ("tool_routing", "r001")])
-def test_a_served_model_needs_no_llama_cpp(lab, llama_server, without_llama, suite, case):
-    options = ["-o", f"ablate_model=smol@{llama_server}/v1", f"--ablate-case={case}", "--ablate-seeds=1"]
+def test_a_served_model_needs_no_llama_cpp(lab, provider, without_llama, suite, case):
+    provider.script = lambda served: setattr(served, "text", '{"ruling": "tie"}')
+    options = ["-o", f"ablate_model=m@{provider.url}/v1", f"--ablate-case={case}", "--ablate-seeds=1"]
     run(lab, SUITES / suite, *without_llama, *options).green()
     assert {(row["status"], row["metric_calls"] > 0) for row in lab.trials()} == {("ok", True)}
 

@@ -133,3 +133,16 @@ def test_compare_takes_the_callers_latest_definition():
             return trials.mean(trials.score) * factor
 
         assert ablate.compare(rows, "a", gate=None, metric="scaled")[0].candidate_value == factor / 4
+
+
+def test_a_passing_candidate_that_is_much_dearer_is_pointed_out(lab):
+    lab.study("""
+        study = ablate.Study("s", {"old": 0.001, "new": 0.04}, gate=ablate.no_regression())
+
+        @study.task([{"id": n} for n in range(40)])
+        def test_it(strategy, trial):
+            trial.log(cost=strategy)
+            return True
+    """)
+    lab.run().green("new costs 40.0 times as much as old")
+    assert "times as much" not in lab.run("--ablate-gate=at-most:cost:1").green().text

@@ -16,13 +16,21 @@ def browser():
         yield driver.chromium.launch(executable_path=chromium)
 
 
+@pytest.fixture(scope="module")
+def contexts():
+    """The browser's contexts by their options. A new one for each page would start new processes."""
+    return {}
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, contexts):
     """Open a file. Any error, any refusal by the page's policy and any other request fails the test."""
     tabs, trouble = [], []
 
     def visit(path, address="", **options):
-        tabs.append(tab := browser.new_page(offline=True, **options))
+        if str(options) not in contexts:
+            contexts[str(options)] = browser.new_context(offline=True, **options)
+        tabs.append(tab := contexts[str(options)].new_page())
         tab.set_default_timeout(15_000)
         tab.on("pageerror", lambda error: trouble.append(error))
         tab.on("console", lambda message: trouble.append(message.text))

@@ -9,7 +9,7 @@ from pytest_ablate.store.runs import open_run
 from pytest_ablate.verdict.stored import judge_stored
 from tests.calls.provider import Provider
 from tests.lab import Lab, Outcome
-from tests.report.browser import browser, viewport, visit  # noqa: F401
+from tests.report.browser import browser, contexts, viewport, visit  # noqa: F401
 
 
 @dataclass

@@ -9,20 +9,22 @@ import pytest
 STUDY = """
 import pathlib
 study = ablate.Study("s", {"old": 0.4, "new": 0.8}, seeds=2, max_seeds=6)
+FAIL_AT, WAIT_AT, FILL_DISK_AT, PAUSE = map(outside, ["FAIL_AT", "WAIT_AT", "FILL_DISK_AT", "PAUSE"])
 
 @study.task("cases.csv", capability="kind", concurrency=int(outside("WIDTH", 0)) or None)
 def test_it(case, strategy, rng, trial):
     key = f"{trial.case_id}-{trial.strategy}-{trial.seed}"
-    if key == outside("FAIL_AT"):
+    if key == FAIL_AT:
         raise OSError("rate limit")
-    if key == outside("WAIT_AT"):
+    if key == WAIT_AT:
         tell("here", name="waiting")
         time.sleep(1000)
-    if key == outside("FILL_DISK_AT"):
+    if key == FILL_DISK_AT:
         import resource
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
     tell(key)
-    time.sleep(float(outside("PAUSE", 0)))
+    if PAUSE:
+        time.sleep(float(PAUSE))
     draw = rng.random() if strategy < 0.5 else 1 - rng.random()
     return ablate.Result(draw < strategy, output=pathlib.Path("prompt.txt").read_text())
 """
