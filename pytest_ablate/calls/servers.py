@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import socket
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,14 +34,16 @@ class Servers:
     def __init__(self, controller: int) -> None:
         self._controller = controller
         self._known: dict[str, Server] = {}
+        self._searching = threading.Lock()
 
     def at(self, host: str) -> Server:
         if host in self._known:
             return self._known[host]
         name, _, port = host.rpartition(":")
-        server = self._listening(int(port)) if is_local(name) else _ELSEWHERE
-        if server.is_up:
-            self._known[host] = server
+        with self._searching:  # or each trial in flight would go through all the machine's processes
+            server = self._known.get(host) or (self._listening(int(port)) if is_local(name) else _ELSEWHERE)
+            if server.is_up:
+                self._known[host] = server
         return server
 
     def _listening(self, port: int) -> Server:

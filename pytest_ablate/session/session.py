@@ -157,11 +157,14 @@ class Session:
                 self._folder.run(), manifest=self._folder.with_reads(self._with_faults())
             )
 
-    def judge(self, study: str) -> StudyResult:
+    def judge(self, study: str, *, between_rounds: bool = False) -> StudyResult:
         """The verdicts of the built-in gates, which are computed once for each round."""
         evidence = self._evidence(study)
         if study not in self._judged or self._judged[study][0] != evidence:
-            self._judged[study] = evidence, judge(self.run(), self.studies[study].plan)
+            result = judge(self.run(), self.studies[study].plan, between_rounds=between_rounds)
+            if between_rounds and result.top_up:
+                return result
+            self._judged[study] = evidence, result
         return self._judged[study][1]
 
     def custom_gate_ran(self, study: str, pair: tuple[str, str], gate: str, failure: str | None) -> None:
@@ -235,7 +238,7 @@ class Session:
 
     def _next_batch(self, study: str, *, promotion: bool) -> Batch | None:
         if not promotion:
-            return self.judge(study).top_up
+            return self.judge(study, between_rounds=True).top_up
         from pytest_ablate.ledger.holdout import holdout_batch
 
         if isinstance(choice := self._choice(study), InputError):

@@ -40,13 +40,20 @@ FEW_GROUPS = 50
 
 
 def judge(
-    run: Run, plan: StudyPlan, *, coverage: Coverage = "plan", strict: bool = False, promoting: bool = False
+    run: Run,
+    plan: StudyPlan,
+    *,
+    coverage: Coverage = "plan",
+    strict: bool = False,
+    promoting: bool = False,
+    between_rounds: bool = False,
 ) -> StudyResult:
     """The same trials give the same result, in whatever order they came.
 
     A plan that the trials cannot answer, such as a gate on a metric that nothing logged, makes the study
     incomplete. With `strict`, it raises `InputError` instead. With `promoting`, the scores must be as sound
     as a gate needs them to be. `with_custom_gates` adds the results of `@study.gate` functions.
+    With `between_rounds`, a result that asks for more trials holds nothing else, since nobody will read it.
     """
     completeness = Completeness(TrialIndex(run, plan), coverage)
     comparer = Comparer(completeness)
@@ -69,6 +76,8 @@ def judge(
     if race and incomplete and race.look < LOOKS and completeness.has_run:
         # What the first groups lack, such as a second class, the others may have.
         decision = Decision({}, race.next_look(race.still_in))
+    if between_rounds and decision.next_round:
+        return StudyResult(plan, (), decision.next_round)
     comparer.incomplete = tuple(incomplete)
     comparisons = tuple(_comparison(comparer, pair, decision.outcomes.get(pair)) for pair in plan.pairs)
     standings = _standings(race, decision) if race else None
