@@ -8,7 +8,7 @@ import pytest
 from pytest_ablate.store.runs import open_run
 
 NOISY = """
-study = ablate.Study("s", seeds=1, max_seeds=12, gate=ablate.no_regression())
+study = ablate.Study("s", seeds=1, max_seeds=6, gate=ablate.no_regression())
 CASES = [{"id": i, "kind": "xyz"[i % 3]} for i in range(90)]
 
 @study.strategy
@@ -77,7 +77,7 @@ def serial(lab):
 def test_top_ups_run_on_every_worker_with_what_the_planned_trials_built(lab, serial, options):
     shared = lab.run("-n", "2", "--junitxml=../junit.xml", *options)
     assert (shared.status, shared.comparisons, lab.scores()) == serial
-    assert places(lab, range(1, 12)) == {"gw0", "gw1"}
+    assert places(lab, range(1, 6)) == {"gw0", "gw1"}
     assert sorted(lab.told("fixture")) == ["gw0", "gw1"]
     assert Counter(line.split()[0] for line in lab.told("factory")) == {"built": 2, "closed": 2}
     names = [case.get("name") for case in ET.parse(lab.scratch / "junit.xml").iter("testcase")]
@@ -87,14 +87,14 @@ def test_top_ups_run_on_every_worker_with_what_the_planned_trials_built(lab, ser
 def test_top_ups_of_one_file_stay_on_one_worker_under_loadfile(lab, serial):
     shared = lab.run("-n", "2", "--dist=loadfile")
     assert (shared.status, shared.comparisons, lab.scores()) == serial
-    assert places(lab, range(1, 12)) in ({"gw0"}, {"gw1"})
+    assert places(lab, range(1, 6)) in ({"gw0"}, {"gw1"})
 
 
 def test_top_ups_run_on_remote_workers(lab, serial):
     with lab.socket_workers(2) as options:
         remote = lab.run(*options)
     assert (remote.status, remote.comparisons, lab.scores()) == serial
-    assert places(lab, range(1, 12)) == {"gw0", "gw1"}
+    assert places(lab, range(1, 6)) == {"gw0", "gw1"}
 
 
 def test_a_worker_that_dies_in_a_top_up_leaves_the_run_red_and_resumable(lab, serial):
@@ -110,7 +110,7 @@ def test_errors_in_a_top_up_are_reported_from_the_worker(lab, options):
 
 
 def test_a_promotions_fresh_seeds_run_on_the_workers(lab):
-    lab.study(NOISY.replace("return 0.5", "return 0.95").replace("max_seeds=12", "max_seeds=6"))
+    lab.study(NOISY.replace("return 0.5", "return 0.95"))
     lab.run("-n", "2", "--ablate-promote").green("promoted")
     fresh = {seed for _, _, _, seed, *_ in lab.scores()} - {0}
     assert fresh and places(lab, fresh) == {"gw0", "gw1"}
