@@ -1,0 +1,1 @@
+"""A shop's help desk, written on the openai SDK. It knows nothing of pytest-ablate."""
