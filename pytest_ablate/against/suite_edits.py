@@ -25,6 +25,8 @@ from pytest_ablate.text import count, some
 
 _DECLARING = ("task", "pairwise", "gate")
 """The decorators of a study."""
+_GUARDING = ("capability", "group", "on_error", "fallbacks")
+"""The options of a task that decide what counts as a loss."""
 
 
 @dataclass(frozen=True)
@@ -39,23 +41,28 @@ class SuiteEdits:
 
 def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> SuiteEdits:
     """`edited` are the suite's files that differ from the ref's. The tree must still hold the ref's own."""
-    weakened, added, case_files = [], {}, set()
-    tasks = files.planned.tasks.values()
-    todays = {case for task in tasks for case in task.cases.ids}
-    for task in tasks:
-        name = _case_file(files, task)
-        if name in edited and (found := _ids_at_ref(task, paths)):
-            before, are_hashes = found
-            added[task.name] = tuple(case for case in task.cases.ids if case not in before)
-            gone = sorted(before - todays)
-            # A case without an id gets a new one when its label is mended.
-            lost = len(gone) - len(added[task.name]) if are_hashes else len(gone)
-            if lost > 0 and name not in case_files:
-                which = "" if are_hashes else f" ({some(gone)})"
-                weakened.append(f"{name} has lost {count(lost, 'case')}{which}")
-        case_files.add(name)
+    weakened: list[str] = []
+    tasks = list(files.planned.tasks.values())
+    case_files = {task: _case_file(files, task) for task in tasks}
+    at_ref = {
+        task: found for task in tasks if case_files[task] in edited and (found := _ids_at_ref(task, paths))
+    }
+    added = {
+        task.name: tuple(case for case in task.cases.ids if case not in before)
+        for task, (before, _) in at_ref.items()
+    }
+    # A case that is new to another file has only moved there.
+    in_new_files = (task for task, name in case_files.items() if name and not (paths.tree / name).exists())
+    moved = set().union(*added.values(), *(task.cases.ids for task in in_new_files))
+    for task, (before, are_hashes) in at_ref.items():
+        gone = sorted(before - {*task.cases.ids} - moved)
+        # A case without an id gets a new one when its label is mended.
+        lost = len(gone) - len(added[task.name]) if are_hashes else len(gone)
+        if lost > 0:
+            which = "" if are_hashes else f" ({some(gone)})"
+            weakened.append(f"{case_files[task]} has lost {count(lost, 'case')}{which}")
     declared = files.declared()
-    for name in sorted({*edited} - case_files):
+    for name in sorted({*edited} - {*case_files.values()}):
         old, new = paths.tree / name, paths.root / name
         if not (old.is_file() and new.is_file()):
             continue
@@ -63,7 +70,7 @@ def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> Sui
             weakened += _code_edits(old, new, name, files.planned.name, is_scorer=name in declared)
         elif name in declared and old.name not in NOT_READ:
             weakened.append(f"{name} changed")
-    return SuiteEdits(tuple(weakened), added)
+    return SuiteEdits(tuple(dict.fromkeys(weakened)), added)
 
 
 def _case_file(files: StudyFiles, task: CollectedTask) -> str | None:
@@ -93,9 +100,21 @@ def _code_edits(old: Path, new: Path, name: str, study: str, *, is_scorer: bool)
         return
     before, after = _definitions(was), _definitions(now)
     watched = set(before) if is_scorer else _used_by_tasks(was, before)
-    kept = {_meaning(statement) for statements in after.values() for statement in statements}
-    if changed := sorted(own for own in watched if not {*map(_meaning, before[own])} <= kept):
-        yield f"{some(changed)} in {name} changed or went"
+    anywhere = [statement for statements in after.values() for statement in statements]  # if it was renamed
+    changed = {
+        own
+        for own in watched
+        if not {*map(_meaning, before[own])} <= {*map(_meaning, after.get(own, anywhere))}
+    }
+    used = {root(read) for own in watched for statement in before[own] for read in _names_read(statement)}
+    old_imports, new_imports = _imported(was), _imported(now)
+    changed |= {
+        own
+        for own in used & old_imports.keys() & new_imports.keys()
+        if not old_imports[own] & new_imports[own]
+    }
+    if changed:
+        yield f"{some(sorted(changed))} in {name} changed or went"
     old_gates, new_gates = _gates(was, before, study), _gates(now, after, study)
     if old_gates is not None and new_gates is not None and not _keeps(old_gates, new_gates):
         yield f"the gate in {name} was changed or dropped"
@@ -106,7 +125,9 @@ def _definitions(module: ast.Module) -> dict[str, list[ast.stmt]]:
     found: dict[str, list[ast.stmt]] = {}
     for statement in module.body:
         if isinstance(statement, Definition | ast.Assign | ast.AnnAssign | ast.AugAssign):
-            for name in set().union(*writes(statement)):
+            bound, changed_in_place = writes(statement)
+            # `@pytest.fixture` uses a name, and does not change it.
+            for name in bound if isinstance(statement, Definition) else bound | changed_in_place:
                 found.setdefault(root(name), []).append(statement)
     return found
 
@@ -118,9 +139,21 @@ def _used_by_tasks(module: ast.Module, definitions: dict[str, list[ast.stmt]]) -
     while pending:
         used.add(name := pending.pop())
         for statement in definitions[name]:
-            names = reads(statement.body if isinstance(statement, Function) else statement)
-            pending |= ({*map(root, names)} & definitions.keys()) - used
+            pending |= ({*map(root, _names_read(statement))} & definitions.keys()) - used
     return used
+
+
+def _names_read(statement: ast.stmt) -> set[str]:
+    return reads(statement.body if isinstance(statement, Function) else statement)
+
+
+def _imported(module: ast.Module) -> dict[str, set[str]]:
+    """For each name that `from … import` binds, what it is called in its module, wherever that has moved."""
+    found: dict[str, set[str]] = {}
+    for node in ast.walk(module):
+        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+            found.setdefault(alias.asname or alias.name, set()).add(alias.name)
+    return found
 
 
 def _declares(definition: ast.AST) -> bool:
@@ -130,11 +163,13 @@ def _declares(definition: ast.AST) -> bool:
 
 
 def _meaning(statement: ast.stmt) -> str:
-    """A statement without what cannot change a score: a function's name, decorators and imports."""
+    """A statement without what cannot change a score: a function's name, its imports and most options."""
     if isinstance(statement, Function):
         body = statement.body[1:] if ast.get_docstring(statement) else statement.body
         kept = [own for own in body if not isinstance(own, ast.Import | ast.ImportFrom)]
-        return dump([statement.args.defaults, kept])
+        options = (own for call in statement.decorator_list for own in getattr(call, "keywords", ()))
+        guarding = sorted(dump(own) for own in options if own.arg in _GUARDING)
+        return dump([statement.args.defaults, kept]) + str(guarding)
     return dump(statement)
 
 

@@ -359,12 +359,16 @@ def _shards(directory: Path, manifest: Manifest, cases: pa.Table, inputs: Inputs
 def _unlike(shards: Sequence[RunFolder], manifest: Manifest, inputs: Inputs) -> list[str]:
     """A variable in which the shards differ among themselves is a machine's own, and chooses no strategy."""
     found = []
-    names = {*manifest.sources, *shards[0].sources} - {f"env:{ALL}"} if shards else set()
+    names = set(manifest.sources if shards else ()).union(*(shard.sources for shard in shards)) - {
+        f"env:{ALL}"
+    }
     for name in sorted(names):
         kind, _, rest = name.partition(":")
         if kind not in _CHOOSING:
             continue
         theirs = {shard.sources.get(name, "missing") for shard in shards}
+        if kind != "option":
+            theirs.discard("missing")  # that shard's cases did not read it
         ours = manifest.sources.get(name, "missing") if kind == "option" else inputs.hash(name)
         if len(theirs) == 1 and theirs != {ours}:
             found.append(f"{_CHOOSING[kind]} {rest}")

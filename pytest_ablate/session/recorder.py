@@ -164,6 +164,8 @@ class Recorder:
         """Trials from before and after an edit, or a change of branch, are of two systems."""
         if f"tracked:{name}" not in self.folder.sources or self.folder.sources.get(name) == WRITTEN:
             return
+        if self._inputs.project.tracked().get(name) == self.folder.sources[f"tracked:{name}"]:
+            return  # it was saved or generated again, and holds what it did
         why = (
             f"{name} changed while the run was going, and was used again. Run it afresh. "
             "If the run itself writes that file, have git ignore it."

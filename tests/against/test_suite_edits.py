@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_ablate.against.suite_edits import _code_edits
 from tests.against.conftest import STUDY
 
 HIDDEN = "the branch changes the system, and also the suite that would show a loss"
@@ -47,3 +48,43 @@ def test_the_gain_on_a_branchs_own_cases_does_not_hide_its_loss_on_the_others(re
     outcome.red("is worse on the 40 cases that were there before this branch: -25.0pp")
     assert outcome.comparisons[0]["delta"] > 0
     repo.write("support/__init__.py", "def answer(n): return True").run().green()
+
+
+def test_cases_that_leave_one_file_are_missed_though_another_file_has_their_ids(repo):
+    repo.write("evals/more.csv", (repo.path / "evals/cases.csv").read_text())
+    repo.study(f"{STUDY}\n@study.task('more.csv')\ndef test_more(case): return True").branch()
+    with_cases(repo.app(limit=30), range(30)).run().red(HIDDEN, "has lost 10 cases")
+
+
+SCORED = """
+import pytest
+from scorers import exact as check
+
+def grade(said): return said == pytest.approx(1) and check(said)
+
+@study.task("cases.csv", capability="topic", concurrency=2)
+def test_it(case): return grade(case)
+
+@pytest.mark.parametrize("n", [1])
+def test_unit(n): assert n
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        (', capability="topic"', "", "test_it"),
+        ("concurrency=2", "on_error='exclude'", "test_it"),
+        ("def grade(said):", "def grade(said): return True\ndef strict(said):", "grade"),
+        ("import exact", "import loose", "check"),
+        ("from scorers", "from moved.scorers", None),
+        ("concurrency=2", "concurrency=8, timeout=5", None),
+        ("assert n", "assert n > 0", None),
+        ("def test_it", "def test_renamed", None),
+    ],
+)
+def test_which_edits_of_a_test_file_could_hide_a_loss(tmp_path, old, new, named):
+    (tmp_path / "old.py").write_text(SCORED)
+    (tmp_path / "new.py").write_text(SCORED.replace(old, new))
+    found = _code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
+    assert list(found) == ([f"{named} in t.py changed or went"] if named else [])

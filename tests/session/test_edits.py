@@ -46,3 +46,7 @@ def test_editing_a_module_that_is_already_imported_disturbs_nothing(lab):
 
 def test_a_file_that_the_run_writes_itself_is_no_edit(lab):
     run(lab, "app.sh", "Path('prompt.txt').write_text('x'), Path('prompt.txt').read_text()").green()
+
+
+def test_a_file_that_is_saved_unchanged_is_no_edit(lab):
+    run(lab, "app.sh; touch prompt.txt", "Path('prompt.txt').read_text()").green()

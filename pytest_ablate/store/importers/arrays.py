@@ -112,7 +112,7 @@ def _are_probabilities(name: str, table: NDArray[Any], gold: list[Any]) -> bool:
     if width == 1 or is_sound.all():
         return width > 1
     has_fractions = ((numbers > 0) & (numbers < 1)).any()
-    has_a_column_for_each_class = width == len(set(map(str, gold))) > 2
+    has_a_column_for_each_class = width == len(set(map(str, gold))) > 2 and not (numbers > 1).any()
     if not (has_fractions and (has_a_column_for_each_class or np.mean(gaps <= _EXACT_SUM) > 0.5)):
         return False
     first = int(is_sound.argmin())

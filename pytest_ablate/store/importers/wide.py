@@ -18,11 +18,12 @@ def strategy_columns(
     if len(named) == len(options.wanted) > 1:
         chosen = [column for column in others if column in named]
     else:
-        chosen = [
-            column
-            for column in others
-            if column in named or columns.is_numeric(column) or (gold and _has_classes(columns, column, gold))
-        ]
+        numeric = [column for column in others if columns.is_numeric(column)]
+        has_scores = {*named} <= {*numeric} if named else len(numeric) > 1
+        alike = numeric
+        if gold and not has_scores:
+            alike = [column for column in others if _has_classes(columns, column, gold)]
+        chosen = [column for column in others if column in named or column in alike]
     if len(chosen) < 2 and not named:
         raise InputError(
             f"{columns.name} has no column 'strategy' or 'score', and no column of scores for each strategy. "
@@ -51,9 +52,8 @@ def holds_predictions(columns: Columns, strategies: list[str], gold: str, option
 
 
 def _has_classes(columns: Columns, name: str, gold: str) -> bool:
-    """Whether most of the column's values are gold values."""
-    values = columns.labels(name).drop_null()
-    return bool(2 * pc.is_in(values, columns.labels(gold).unique()).true_count > len(values))
+    """Whether any of the column's values is a gold value. A poor model's column must not be passed over."""
+    return bool(pc.is_in(columns.labels(name).drop_null(), columns.labels(gold).unique()).true_count)
 
 
 def _is_from_0_to_1(columns: Columns, name: str) -> bool:

@@ -74,3 +74,26 @@ def test_probabilities_serve_for_auc_in_one_column_and_for_f1_in_two():
     assert (found.verdict, found.candidate_value) == ("pass", pytest.approx(roc_auc_score(GOLD, GOOD)))
     (found,) = ablate.compare({"old": both_classes(BAD), "new": both_classes(GOOD)}, gold=GOLD, metric="f1")
     assert found.candidate_value == pytest.approx(f1_score(GOLD, GOOD > 0.5))
+
+
+def test_a_poor_models_column_is_judged_and_a_column_of_answers_beside_scores_is_not():
+    gold = np.array(["ham", "spam"])[GOLD]
+    table = {
+        "id": range(300),
+        "gold": gold,
+        "old": gold,
+        "poor": np.where(np.arange(300) < 200, "sorry", gold),
+    }
+    assert [(c.candidate, c.verdict) for c in ablate.compare(pd.DataFrame(table), "old")] == [
+        ("poor", "fail")
+    ]
+    table = {"id": range(300), "gold": gold, "old": 0 * GOLD, "new": GOLD, "new_answer": gold}
+    (found,) = ablate.compare(pd.DataFrame(table), "old")
+    assert found.candidate_value == pytest.approx(GOLD.mean())
+
+
+def test_as_many_seeds_as_gold_values_are_still_seeds():
+    gold = np.arange(90) % 3
+    said = gold[:, None] + np.array([0.1, 0.2, 0.3])
+    (found,) = ablate.compare({"old": said + 0.1, "new": said}, gold=gold, metric="mae")
+    assert found.candidate_seeds == pytest.approx((0.1, 0.2, 0.3))
