@@ -19,10 +19,12 @@ from pathlib import Path
 
 import requests
 
-from benchmarks.llama import PROMPTS, SAMPLING, THREADS, as_q8, our_run
+from benchmarks.llama import PROMPTS, THREADS, as_q8, our_run
 from pytest_ablate import kit
 
 SLOTS = 32
+SAMPLING = {"max_tokens": 16, "temperature": 0.8, "top_p": 1.0}
+"""With no stop text, both sides write samples of one length. Otherwise luck in their lengths decides."""
 WORK = [(1, 1), (8, 1), (1, 16), (3, 16), (8, 16)]
 """K, and how many calls are made at once."""
 
@@ -82,7 +84,7 @@ def print_rows(name, path, program):
                 theirs = max(theirs, their_rate(address, k, concurrency))
                 model.close()  # or it would remember the prompts
                 model.complete("Warm up", max_tokens=2)
-                tokens, seconds, _ = our_run(model, k, False, concurrency)
+                tokens, seconds, _ = our_run(model, k, False, concurrency, SAMPLING)
                 ours = max(ours, tokens / seconds)
             work = f"K = {k}, {'a suite' if concurrency > 1 else 'one call'} at a time"
             print(f"| {name} | {work} | {theirs:.0f} | {ours:.0f} | {ours / theirs:.2f}× |")
