@@ -19,7 +19,7 @@ from pytest_ablate.cli import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-IN_NEW_PROCESSES = ("README", "tutorial")
+IN_NEW_PROCESSES = ("README",)
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
 
 

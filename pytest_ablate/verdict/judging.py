@@ -71,8 +71,8 @@ def judge(
                 raise InputError("\n".join([str(error), *completeness.trial_index.state.notes])) from None
             incomplete.append(str(error))
     has_failed = any(outcome.verdict == "fail" for outcome in decision.outcomes.values())
-    if not (incomplete or has_failed) and (incomplete := [*weakened_suite(completeness)]):
-        decision = Decision({})  # no further seeds could make it pass
+    if not (incomplete or has_failed or decision.next_round):  # more seeds may yet confirm a failure
+        incomplete = [*weakened_suite(completeness)]
     if race and incomplete and race.look < LOOKS and completeness.has_run:
         # What the first groups lack, such as a second class, the others may have.
         decision = Decision({}, race.next_look(race.still_in))
