@@ -77,7 +77,8 @@ class Running:
         if self.process.is_alive():
             os.killpg(self.process.pid, 9)
             pytest.fail(f"the session hangs:\n{self._log.read_text()}")
-        report = json.loads(self._report.read_text()) if self._report.exists() else None
+        was_killed = self.process.exitcode < 0  # perhaps halfway through writing its report
+        report = json.loads(self._report.read_text()) if self._report.exists() and not was_killed else None
         # The folder is named for the test, whose words must not pass for the session's own.
         text = self._log.read_text(errors="replace").replace(self._log.parent.name, "lab")
         return Outcome(self.process.exitcode, text, report)

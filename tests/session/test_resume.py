@@ -1,5 +1,6 @@
 """Paid work is never lost, and never reused where it no longer applies."""
 
+import contextlib
 import os
 import random
 import signal
@@ -95,7 +96,7 @@ def test_kills_at_random_moments(lab, unbroken, how):
         running = lab.outside(PAUSE=0.0003, WIDTH=seed % 2 * 4).start(*how, f"--ablate-dir={directory}")
         lab.wait_until(lambda moment=moment: len(lab.told()) >= moment)
         running.process.join(delay)
-        if running.process.is_alive():
+        with contextlib.suppress(ProcessLookupError):  # it has ended by itself
             os.killpg(running.process.pid, signal.SIGKILL)
         running.wait()
         again = lab.outside().run("--ablate-resume", f"--ablate-dir={directory}")
