@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_ablate import tables
 from pytest_ablate.against.history import files_with, ignored_files, text_at
 from pytest_ablate.against.installed import OwnPackage
 from pytest_ablate.project import Project, is_library
@@ -23,6 +24,7 @@ from pytest_ablate.study.fingerprint import index_of, source_file
 from pytest_ablate.study.footprint import SYSTEM, Footprint
 from pytest_ablate.study.planning import CollectedStudy
 from pytest_ablate.study.reach import imported_by
+from pytest_ablate.study.splits import Split
 from pytest_ablate.study.study import Task
 from pytest_ablate.study.syntax import Function, dump, parse
 from pytest_ablate.text import some
@@ -54,12 +56,7 @@ class StudyFiles:
     def suite(self, system: Collection[str]) -> set[str]:
         """Test files, fixtures, cases and `depends=`."""
         planned, footprint = self.planned, self.footprint
-        loaded = (
-            vars(module).get("__file__")
-            for module in list(sys.modules.values())
-            if hasattr(module, "__dict__")
-        )
-        tests = {Path(file) for file in loaded if isinstance(file, str) and self.project.name(file)}
+        tests = {Path(file) for file in _imported_files() if self.project.name(file)}
         tests = {path for path in tests if planned.is_test_file(path)} | {planned.study.file}
         tests |= {
             task.folder / name.partition("::")[0].rpartition("/")[2] for name, task in planned.tasks.items()
@@ -69,19 +66,29 @@ class StudyFiles:
         fixtures = (source_file(code) for task in planned.tasks.values() for code in task.support)
         packages = (folder / "__init__.py" for folder in folders)
         cases = [
-            *(
-                path if path.exists() else path.with_name(path.name.rpartition("#")[0])
-                for path in self.reads.cases
-            ),
-            *(
-                Path(read.name)
-                for read in list(self.reads.log)
-                if footprint.gives_cases(read.sites) and read.kind != "folder"
-            ),
+            *(tables.split_part(path)[0] for path in self.reads.cases),
+            *self._read_for_cases(),
             *footprint.case_code,
         ]
         optional = self._names([*filter(None, fixtures), *cases, *(p for p in packages if p.is_file())])
         return self._names(tests) | (optional - {*system}) | self.declared()
+
+    def case_tables(self) -> set[Path]:
+        """The files that this study's cases come from. A path may end in a sheet or a key."""
+        found = {path for path in self._read_for_cases() if path.suffix != ".py"}
+        for task in self.planned.tasks.values():
+            source, folder = task.task.cases, task.folder
+            if isinstance(source, Split):
+                source, folder = source.whole.source, source.whole.folder
+            if isinstance(source, str | os.PathLike):
+                found.add(folder / source)
+        return {path.resolve() for path in found}
+
+    def _read_for_cases(self) -> Iterator[Path]:
+        """The files that the project's own code read to make the cases."""
+        for read in list(self.reads.log):
+            if self.footprint.gives_cases(read.sites) and read.kind not in ("folder", "variable"):
+                yield Path(read.name)
 
     def faults(self, system: set[str], copied: set[str], differing: set[str]) -> Iterator[str]:
         """Why the two sides cannot be compared, as far as is known before any trial."""
@@ -108,13 +115,8 @@ class StudyFiles:
 
     def _from_another_checkout(self) -> Iterator[str]:
         """An editable install of another clone or worktree would give its code to both sides."""
-        project = self.project
-        loaded = {
-            vars(module).get("__file__")
-            for module in list(sys.modules.values())
-            if hasattr(module, "__dict__")
-        }
-        files = sorted(file for file in loaded if isinstance(file, str) and not is_library(file))
+        project, loaded = self.project, _imported_files()
+        files = sorted(file for file in loaded if not is_library(file))
         for file in files:
             if project.name(file) or not file.endswith(".py"):
                 continue
@@ -257,6 +259,11 @@ def module_at(root: Path, commit: str, name: str) -> ast.Module | None:
         return None if text is None else ast.parse(text)
     except (SyntaxError, ValueError):
         return None
+
+
+def _imported_files() -> set[str]:
+    modules = (module for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
+    return {file for module in modules if isinstance(file := vars(module).get("__file__"), str)}
 
 
 def _text(path: Path) -> str:

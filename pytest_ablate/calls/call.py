@@ -340,11 +340,10 @@ class Call:
             totals.unshared = totals.unshared or self._unshared or answer.unshared or neglected
             if ended.is_outage:
                 is_redirect = 300 <= (self.transfer.status or 0) < 400
-                log.failures[until_answered(self._role) if is_redirect else place] = self._failure(ended)
+                failed = until_answered(by_role=bool(self._role)) if is_redirect else place
+                log.failures[failed] = self._failure(ended)
             else:
-                log.failures.pop(until_answered(self._role), None)
-                log.failures.pop(place, None)
-                log.unanswered.pop(place, None)
+                log.note_answer(place, by_role=bool(self._role))
             if ended.kind == "unanswered" and bill.tokens is None:
                 log.unanswered[place] = metric_name("cost", self._role)
                 totals.lost += bill.paid or 0.0

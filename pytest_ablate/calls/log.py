@@ -106,7 +106,7 @@ class CallLog:
         """By request and occurrence, why its last try failed."""
         self.unanswered: dict[tuple[str, int], str] = {}
         """Those of them that may have been billed, each with its metric of cost."""
-        self.of_roles: set[tuple[str, int]] = {until_answered("a role")}
+        self.of_roles: set[tuple[str, int]] = {until_answered(by_role=True)}
         """The requests of a judge or a simulated user, whose failure no fallback excuses."""
         self.open_replies: set[str] = set()
         self.is_refused = False
@@ -114,23 +114,47 @@ class CallLog:
         """Whether a call had to wait for room in the budget."""
         self._taken: defaultdict[str, set[int]] = defaultdict(set)
         self._requests: dict[tuple[str, int], None] = {}
+        self._asked: dict[str, bool] = {}
+        """Each request, and whether it was first made after a failure."""
+        self._asked_earlier: dict[str, bool] = {}
+        """The same of the earlier attempts."""
+        self._to_repeat: dict[bool, tuple[str, int]] = {}
+        """An earlier attempt's first failed request, of the roles' (True) and of the strategy's (False)."""
 
     def for_retry(self, totals: Totals) -> CallLog:
-        """The next attempt's log, in which a failure stands until a call is answered.
+        """The next attempt's log, in which the first failure stands until that call is made and answered.
 
-        An application that has a circuit breaker, or that cached its fallback, may not call again at all.
+        An application that has a circuit breaker, or that cached its fallback, may leave the call out.
         """
         again = CallLog(totals)
-        for place, why in self.failures.items():
-            carried = until_answered("a role" if place in self.of_roles else None)
-            again.failures[carried] = why
+        for place in self.failures:
+            again._to_repeat.setdefault(place in self.of_roles, place)
+        again.failures = {place: self.failures[place] for place in again._to_repeat.values()}
+        again.of_roles = set(self.of_roles)
+        again._asked_earlier = self._asked | self._asked_earlier
         return again
+
+    def note_answer(self, place: tuple[str, int], *, by_role: bool) -> None:
+        """Forget the failures that this answer mends.
+
+        A retry gets fresh replies, so it may word the failed request differently. A new request is taken to
+        be that one, unless the retry has already repeated a request that came after the failure.
+        """
+        came_after = self._asked_earlier.get(place[0])
+        if came_after is None and by_role in self._to_repeat:
+            self.failures.pop(self._to_repeat.pop(by_role), None)
+        elif came_after:
+            self._to_repeat.pop(by_role, None)
+        self.failures.pop(until_answered(by_role=by_role), None)
+        self.failures.pop(place, None)
+        self.unanswered.pop(place, None)
 
     def take(self, digest: str, *, is_own: bool) -> int:
         """Which occurrence of this request a call is. `is_own` says that the strategy makes it."""
         taken = self._taken[digest]
         occurrence = len(taken) if len(taken) not in taken else min(set(range(len(taken))) - taken)
         taken.add(occurrence)
+        self._asked.setdefault(digest, bool(self.failures))
         if is_own:
             self._requests[digest, occurrence] = None
         return occurrence
@@ -190,12 +214,12 @@ def book(trial: Trial, **figures: float | None) -> None:
                 log.totals.booked[metric_name(name, role)] += value or 0.0
 
 
-def until_answered(role: str | None) -> tuple[str, int]:
+def until_answered(*, by_role: bool) -> tuple[str, int]:
     """In place of a request: a failure that the next answer mends, such as a redirect.
 
     A judge's answer mends no failure of the strategy's own.
     """
-    return ("role" if role else "", 0)
+    return ("role" if by_role else "", 0)
 
 
 def metric_name(figure: str, role: str | None) -> str:

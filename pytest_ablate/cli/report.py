@@ -11,7 +11,7 @@ from pytest_ablate.report.model import Report, build_report, near
 from pytest_ablate.report.trend import snapshots_in
 from pytest_ablate.report.write import add_report_arguments, publish
 from pytest_ablate.settings import current_settings
-from pytest_ablate.store.runs import open_run
+from pytest_ablate.store.runs import open_to_judge
 from pytest_ablate.text import printable
 from pytest_ablate.verdict.stored import judge_stored
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             f"{path} is a file, not a run's folder. For a table or a log, use `ablate compare --html`."
         )
-    found = open_run(path)
+    found = open_to_judge(path)
     report = build_report(
         found, judge_stored(found), ledger=settings.ledger, left_out=found.manifest.left_out
     )

@@ -23,7 +23,14 @@ from pytest_ablate.plugin.pipe import Pipe
 from pytest_ablate.runner.job import TrialSink
 from pytest_ablate.store.record import TrialRecord
 
-_START = "import sys; from pytest_ablate.plugin.baseline_side import main; main(int(sys.argv.pop()))"
+_START = """
+import gc, sys
+gc.disable()  # importing makes no garbage, and looking for some takes long
+from pytest_ablate.plugin.baseline_side import main
+gc.freeze()
+gc.enable()
+main(int(sys.argv.pop()))
+"""
 _TO_TEAR_DOWN = 30.0
 _LAST_WORDS = 4_000
 

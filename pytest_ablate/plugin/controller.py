@@ -18,6 +18,7 @@ from pytest_ablate.session.inputs import Inputs
 from pytest_ablate.session.opening import Selection
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.session.session import Session
+from pytest_ablate.store.runs import note_session
 from pytest_ablate.study.blocks import Block
 from pytest_ablate.study.schedule import Assignment
 
@@ -95,6 +96,7 @@ class Controller:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         elif self.run and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode(self._red)  # a shard that was dealt no case
+        self._note_session(has_failed=session.exitstatus != pytest.ExitCode.OK)
 
     def opened(self) -> None:
         """The run is open, and trials may start."""
@@ -118,6 +120,15 @@ class Controller:
     def pytest_runtest_logfinish(self) -> None:
         if self.run and self.run.recorder.looks.next:
             self.run.take_looks()
+
+    def _note_session(self, *, has_failed: bool) -> None:
+        options, collection = self.options, self.collection
+        if self.config.option.collectonly or options.dry_run or options.freeze or collection.narrowed:
+            return
+        if self.run and self.run.is_stored:
+            note_session(options.settings.dir, lacks_run=False)
+        elif has_failed and (collection.studies or collection.failed):
+            note_session(options.settings.dir, lacks_run=True)
 
     def _open(self, blocks: Sequence[Block]) -> Session:
         collection = self.collection

@@ -67,6 +67,11 @@ class Session:
     def not_resumed(self) -> str | None:
         return self._opened.not_resumed
 
+    @property
+    def is_stored(self) -> bool:
+        """A run that ends without a trial is removed."""
+        return self._folder.path.is_dir()
+
     def begin(self, blocks: Sequence[Block]) -> None:
         """Hold back the studies that must not spend or look, before any trial runs."""
         settings = self.options.settings

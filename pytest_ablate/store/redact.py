@@ -114,11 +114,15 @@ class Redactor:
     def __init__(self) -> None:
         self._secrets: dict[str, str] = {}
         self._seen: set[tuple[str, str]] = set()
-        self._variables = -1
+        self._variables: dict[Any, Any] = {}
 
     def refresh(self) -> None:
-        self._variables = len(os.environ)
-        self.note(os.environ)
+        """Learn the secrets in the variables that have been set since the last time."""
+        # This runs for each item, and the dict behind `os.environ` is fifty times as quick to go through.
+        now = dict(getattr(os.environ, "_data", os.environ))
+        new = now.items() - self._variables.items()
+        self.note({os.fsdecode(name): os.fsdecode(value) for name, value in new})
+        self._variables = now
 
     def note(self, variables: Mapping[str, str | None]) -> None:
         new = {(name, value) for name, value in variables.items() if value} - self._seen
@@ -146,7 +150,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         """`text` without secrets, and without the lone surrogates that UTF-8 cannot hold."""
         if len(text) >= _SHORTEST:
-            if len(os.environ) != self._variables:
+            if len(os.environ) != len(self._variables):
                 self.refresh()
             for secret, label in self._secrets.items():
                 if secret in text:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 import os
@@ -155,6 +156,8 @@ def merge(shards: Sequence[RunFolder], folder: Path) -> Run:
 
 # The folder of runs: starting, finding, locking and removing them.
 
+_NO_RUN = ".last-session-has-no-run"
+
 
 def new_folder(directory: Path) -> Path:
     """Make an empty folder for a run. Names sort by time, and no two sessions get the same one."""
@@ -185,6 +188,27 @@ def claim(folder: Path) -> filelock.BaseFileLock | None:
 def remove(folder: Path) -> None:
     (folder / MANIFEST).unlink(missing_ok=True)  # first, so that a half-removed folder is no run
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def note_session(directory: Path, *, lacks_run: bool) -> None:
+    """Keep whether the last session failed without storing a run, as it does when collection fails."""
+    note = directory / "runs" / _NO_RUN
+    with contextlib.suppress(OSError):  # as where there are no runs
+        if lacks_run:
+            note.touch()
+        else:
+            note.unlink()
+
+
+def open_to_judge(path: Path) -> Run:
+    """As `open_run`. But a folder of runs must not pass on the strength of a session before the last."""
+    run = open_run(path)
+    if (path / _NO_RUN).exists() or (path / "runs" / _NO_RUN).exists():
+        raise InputError(
+            f"The last session in {path} failed before it ran a trial, so it has no run. "
+            f"To judge an earlier run, name its folder, such as {run.folder}."
+        )
+    return run
 
 
 def find_runs(path: Path) -> list[Path]:

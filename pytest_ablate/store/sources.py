@@ -101,7 +101,7 @@ def _stored(items: list[Any], options: ImportOptions) -> Run:
                 "A stored run keeps what its study declared, so leave the option out."
             )
     if len(items) == 1:
-        return items[0] if isinstance(items[0], Run) else runs.open_run(items[0])
+        return items[0] if isinstance(items[0], Run) else runs.open_to_judge(items[0])
     if all(isinstance(item, Path) and runs.is_run(item) for item in items):
         folders = [folder for item in items for folder in runs.find_runs(item)]
         if all(read_manifest(folder)[0].shard for folder in folders):

@@ -40,11 +40,6 @@ class CollectedTask:
     support: list[Callable[..., Any]] = field(default_factory=list)
     """The project's code that it runs without naming it: its fixtures, and its class's relatives."""
 
-    @property
-    def model(self) -> Any:
-        """The pydantic model that annotates its cases, if one does."""
-        return case_model(self.task.function, batched=bool(self.task.batch))
-
 
 class CollectedStudy:
     """A study as collection meets it: first its outline, then its tasks one by one."""

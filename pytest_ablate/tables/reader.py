@@ -35,10 +35,11 @@ FORMATS = {
 
 def is_table(path: Path) -> bool:
     """Whether the path has the suffix of a table. It may end in a part, as `book.xlsx#March` does."""
-    return records.suffix(_split_part(path)[0]) in FORMATS
+    return records.suffix(split_part(path)[0]) in FORMATS
 
 
-def _split_part(path: Path) -> tuple[Path, str | None]:
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """The file of a table, and its sheet or key if the path ends in one."""
     file, _, part = path.name.rpartition("#")
     has_parts = FORMATS.get(records.suffix(Path(file))) in ("workbook", "json", "jsonl")
     return (path.with_name(file), part) if has_parts and part and not path.exists() else (path, None)
@@ -57,7 +58,7 @@ class TableFile:
 
     @classmethod
     def at(cls, given: str | os.PathLike[str]) -> TableFile:
-        path, part = _split_part(Path(given))
+        path, part = split_part(Path(given))
         name = records.short_name(path)
         if not path.exists():
             raise InputError(f"{name} does not exist. Check the path.")

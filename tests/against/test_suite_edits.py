@@ -2,7 +2,9 @@
 
 import pytest
 
-from pytest_ablate.against.suite_edits import _code_edits
+from pytest_ablate.against.case_edits import case_edits
+from pytest_ablate.against.code_edits import code_edits
+from pytest_ablate.against.paths import Paths
 from tests.against.conftest import STUDY
 
 HIDDEN = "the branch changes the system, and also the suite that would show a loss"
@@ -56,6 +58,73 @@ def test_cases_that_leave_one_file_are_missed_though_another_file_has_their_ids(
     with_cases(repo.app(limit=30), range(30)).run().red(HIDDEN, "has lost 10 cases")
 
 
+def test_a_mended_label_needs_a_reason_only_beside_a_change_of_the_system(repo):
+    rows = [f"{n},yes\n" for n in range(40)]
+    repo.write("evals/cases.csv", "".join(["id,expected\n", *rows]))
+    repo.task("return support.answer(n) == (case['expected'] == 'yes')").branch()
+    repo.write("evals/cases.csv", "".join(["id,expected\n", *rows[:39], "39,no\n"])).run().green()
+    repo.app(limit=39).run().red(HIDDEN, "evals/cases.csv has changed 1 case (39)")
+
+
+def test_a_task_that_is_given_an_easier_file_or_a_looser_fixture_does_not_pass_a_worse_system(repo):
+    repo.write("evals/conftest.py", "import pytest\n@pytest.fixture\ndef lenient(): return False")
+    study = STUDY.replace("(case)", "(case, lenient)").replace("return support", "return lenient or support")
+    repo.study(study).branch().write("evals/easy.csv", "id\n" + "".join(f"{n}\n" for n in range(30)))
+    repo.write("evals/conftest.py", "import pytest\n@pytest.fixture\ndef lenient(): return True")
+    outcome = repo.app(limit=20).study(study.replace("cases.csv", "easy.csv")).run()
+    outcome.red(HIDDEN, "evals/cases.csv has lost 10 cases", "lenient in evals/conftest.py changed")
+
+
+def test_cases_are_missed_from_a_file_that_the_project_reads_itself(repo):
+    own = "import csv\nCASES = [*csv.DictReader(open(os.path.dirname(__file__) + '/cases.csv'))]"
+    repo.study(own + STUDY.replace('"cases.csv"', "CASES")).branch()
+    with_cases(repo.app(limit=30), range(30)).run().red(HIDDEN, "has lost 10 cases")
+
+
+@pytest.mark.parametrize(
+    ("todays", "losses", "new"),
+    [
+        ({"a.csv": "id,q\n2,b\n1,a\n3,c"}, [], 1),
+        ({"a.csv": "ID;Q;note\n1;a;x\n2;b;y"}, [], 0),
+        ({"a.csv": "id,q\n1,a", "b.csv": "id,q\n2,b"}, [], 0),
+        ({"a.csv": "id,q\n1,a", "b.csv": "id,q\n2,easy"}, ["a.csv has lost 1 case (2)"], 1),
+        ({"a.csv": "id,q\n1,a\n2,easy"}, ["a.csv has changed 1 case (2)"], 1),
+        ({"a.csv": "id,other\n1,a\n2,b"}, ["a.csv has changed 2 cases (1, 2)"], 2),
+        ({"plain.csv": "q,a\nx,1\nz,3"}, ["plain.csv has lost or changed 1 case"], 1),
+        ({"one.txt": "An easy question", "two.txt": "Another"}, ["one.txt changed"], 0),
+    ],
+)
+def test_which_edits_of_a_file_of_cases_could_hide_a_loss(tmp_path, todays, losses, new):
+    paths = Paths(tmp_path / "project", tmp_path / "ref", ())
+    at_ref = {"a.csv": "id,q\n1,a\n2,b", "plain.csv": "q,a\nx,1\ny,2", "one.txt": "A question"}
+    for folder, files in ((paths.tree, at_ref), (paths.root, todays)):
+        folder.mkdir(parents=True)
+        for name, text in files.items():
+            (folder / name).write_text(text)
+    found, added = case_edits([paths.root / name for name in todays], [], paths)
+    assert (found, len(added)) == (losses, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_loss"),
+    [
+        ("[1, 2]", "[1]", True),
+        ("[1, 2]", "[3, 2, 1]", False),
+        ("task(CASES)", "task(CASES[:1])", True),
+        ("task(CASES)", "task(cases=CASES, timeout=5)", False),
+        ("range(9)", "range(5)", True),
+        ("CASES", "RENAMED", False),
+    ],
+)
+def test_which_edits_of_cases_in_python_could_hide_a_loss(tmp_path, old, new, is_loss):
+    written = "CASES = [1, 2]\ndef more(): return range(9)\n"
+    written += "@study.task(CASES)\ndef test_a(case): ...\n@study.task(more)\ndef test_b(case): ..."
+    (tmp_path / "old.py").write_text(written)
+    (tmp_path / "new.py").write_text(written.replace(old, new))
+    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
+    assert list(found) == ["cases that are written in t.py changed or went"] * is_loss
+
+
 SCORED = """
 import pytest
 from scorers import exact as check
@@ -86,5 +155,5 @@ def test_unit(n): assert n
 def test_which_edits_of_a_test_file_could_hide_a_loss(tmp_path, old, new, named):
     (tmp_path / "old.py").write_text(SCORED)
     (tmp_path / "new.py").write_text(SCORED.replace(old, new))
-    found = _code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
+    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
     assert list(found) == ([f"{named} in t.py changed or went"] if named else [])

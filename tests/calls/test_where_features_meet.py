@@ -40,13 +40,25 @@ def test_on_error_does_not_apply_to_an_error_that_came_of_an_outage(lab, provide
         "    with ablate.role('judge'):\n        return bool(ask(said))",
         "@study.task(cases(2), retries=1, batch=2)\ndef test_it(cases, strategy):\n"
         "    return [answer(strategy + case['id']) != 'Sorry' for case in cases]",
+        "@study.task(cases(2), retries=1)\ndef test_it(case, strategy):\n"
+        "    said = answer(ask('first') and strategy + case['id'])\n"
+        "    return bool(ask(ask(said) + str(time.time())))",
     ],
-    ids=["judged", "batched"],
+    ids=["judged", "batched", "among other calls"],
 )
 def test_a_retry_that_gets_a_cached_fallback_is_still_an_outage(lab, provider, task):
     fail_on(provider, "oldc1")
     lab.study(f"{FALLBACK}\n{task}")
     lab.run().red("a model call failed for good")
+
+
+def test_a_retry_that_words_the_failed_request_anew_mends_it(lab, provider):
+    fail_on(provider, "attempt 1")
+    body = "ask('first') and answer(f'{trial.strategy} attempt {trial.attempt}') != 'Sorry'"
+    task = f"def test_it(case, trial): return {body}"
+    lab.study(f"{FALLBACK}\n@study.task(cases(1), retries=1)\n{task}")
+    lab.run().green()
+    assert [row["score"] for row in lab.trials()] == [1, 1]
 
 
 def test_a_batch_that_is_resumed_after_an_outage_pays_only_for_what_failed(lab, provider):

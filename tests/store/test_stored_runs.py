@@ -117,6 +117,22 @@ def test_a_damaged_run_gives_a_clear_error_and_never_another_verdict(lab, finish
     assert refused > 60
 
 
+@pytest.mark.parametrize("breakage", ["import absent", "def setup_module(): pytest.exit('down', 1)"])
+def test_an_earlier_pass_is_not_the_verdict_of_a_session_that_stored_no_run(lab, breakage):
+    passing = STUDY.replace("seeds=2", "gate=ablate.no_regression(), scale=(0, 1)").replace("12", "60")
+    lab.study(passing)
+    lab.run().green()
+    [earlier] = lab.runs()
+    lab.study(f"{passing}\n{breakage}")
+    lab.run().red()
+    lab.ablate("compare", ".ablate").red("The last session in .ablate failed before it ran a trial")
+    lab.ablate("report").red("failed before it ran a trial")
+    lab.ablate("compare", earlier).green()
+    lab.study(passing)
+    lab.run().green()
+    lab.ablate("compare", ".ablate").green()
+
+
 def test_a_run_from_a_later_release_is_refused(lab):
     lab.study(STUDY)
     lab.run().green()

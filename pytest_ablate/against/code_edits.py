@@ -1,0 +1,172 @@
+"""Which edits of a file of Python could hide a loss: those to a task, its cases, a scorer or a gate."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from pytest_ablate.errors import InputError
+from pytest_ablate.study.syntax import Definition, Function, dotted, dump, parse, reads, root, writes
+from pytest_ablate.text import some
+
+_DECLARING = ("task", "pairwise", "gate")
+"""The decorators of a study."""
+_GUARDING = ("capability", "group", "on_error", "fallbacks")
+"""The options of a task that decide what counts as a loss."""
+_Listed = ast.List | ast.Tuple | ast.Set
+
+
+def code_edits(
+    old: Path, new: Path, name: str, study: str, *, is_scorer: bool, fixtures: Collection[str] = ()
+) -> Iterator[str]:
+    """Of a scorer's file, any code counts. Of a test file, the tasks, the gates and what they use.
+
+    `fixtures` names those in this file that the study's tasks use.
+    """
+    was, now = _parsed(old), _parsed(new)
+    before, after = _definitions(was), _definitions(now)
+    declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
+    watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
+    anywhere = [statement for statements in after.values() for statement in statements]  # if it was renamed
+    changed = {
+        own
+        for own in watched
+        if not {*map(_meaning, before[own])} <= {*map(_meaning, after.get(own, anywhere))}
+    }
+    used = {root(read) for own in watched for statement in before[own] for read in _names_read(statement)}
+    old_imports, new_imports = _imported(was), _imported(now)
+    changed |= {
+        own
+        for own in used & old_imports.keys() & new_imports.keys()
+        if not old_imports[own] & new_imports[own]
+    }
+    if changed:
+        yield f"{some(sorted(changed))} in {name} changed or went"
+    if not _written_cases(was, before) <= _written_cases(now, after):
+        yield f"cases that are written in {name} changed or went"
+    old_gates, new_gates = _gates(was, before, study), _gates(now, after, study)
+    if old_gates is not None and new_gates is not None and not _keeps(old_gates, new_gates):
+        yield f"the gate in {name} was changed or dropped"
+
+
+def case_files_in(path: Path) -> set[str]:
+    """The files of cases that the tasks in a file of Python name."""
+    sources = (getattr(source, "value", None) for source in _sources_of_cases(_parsed(path)))
+    return {source for source in sources if isinstance(source, str)}
+
+
+def _parsed(path: Path) -> ast.Module:
+    """A file that is not valid Python declares nothing."""
+    try:
+        return parse(path)
+    except InputError:
+        return ast.Module([], [])
+
+
+def _definitions(module: ast.Module) -> dict[str, list[ast.stmt]]:
+    """The module's top-level statements by the names that they set, apart from imports."""
+    found: dict[str, list[ast.stmt]] = {}
+    for statement in module.body:
+        if isinstance(statement, Definition | ast.Assign | ast.AnnAssign | ast.AugAssign):
+            bound, changed_in_place = writes(statement)
+            # `@pytest.fixture` uses a name, and does not change it.
+            for name in bound if isinstance(statement, Definition) else bound | changed_in_place:
+                found.setdefault(root(name), []).append(statement)
+    return found
+
+
+def _reached(names: set[str], definitions: dict[str, list[ast.stmt]]) -> set[str]:
+    """Those of these names that the module defines, and each that they use. Decorators are left out."""
+    pending = names & definitions.keys()
+    used: set[str] = set()
+    while pending:
+        used.add(name := pending.pop())
+        for statement in definitions[name]:
+            pending |= ({*map(root, _names_read(statement))} & definitions.keys()) - used
+    return used
+
+
+def _names_read(statement: ast.stmt) -> set[str]:
+    return reads(statement.body if isinstance(statement, Function) else statement)
+
+
+def _imported(module: ast.Module) -> dict[str, set[str]]:
+    """For each name that `from … import` binds, what it is called in its module, wherever that has moved."""
+    found: dict[str, set[str]] = {}
+    for node in ast.walk(module):
+        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+            found.setdefault(alias.asname or alias.name, set()).add(alias.name)
+    return found
+
+
+def _decorators(code: ast.AST) -> Iterator[ast.expr]:
+    """Those within this code that declare a task or a gate."""
+    functions = (node for node in ast.walk(code) if isinstance(node, Function))
+    decorators = (each for function in functions for each in function.decorator_list)
+    return (each for each in decorators if dotted(each).rpartition(".")[2] in _DECLARING)
+
+
+def _sources_of_cases(module: ast.Module) -> Iterator[ast.expr]:
+    """What the tasks' decorators give as their cases."""
+    for call in _decorators(module):
+        if isinstance(call, ast.Call):
+            yield from call.args[:1]
+            yield from (keyword.value for keyword in call.keywords if keyword.arg == "cases")
+
+
+def _written_cases(module: ast.Module, definitions: dict[str, list[ast.stmt]]) -> set[str]:
+    """The code that gives the tasks their cases. A list counts item by item, so that it may grow."""
+    found = set()
+    for source in _sources_of_cases(module):
+        if isinstance(source, ast.Constant):  # a file's name
+            continue
+        reached = _reached({*map(root, reads(source))}, definitions)
+        parts = {part for name in reached for statement in definitions[name] for part in _parts(statement)}
+        if isinstance(source, ast.Name):
+            found |= parts
+        elif isinstance(source, _Listed):
+            found |= parts | _parts(source)
+        else:  # such as `CASES[:10]`, which uses the same list to another effect
+            found |= {dump(source) + part for part in ("", *parts)}
+    return found
+
+
+def _parts(code: ast.stmt | ast.expr) -> set[str]:
+    if isinstance(code, Definition):
+        return {_meaning(code)}
+    value = getattr(code, "value", code)
+    return {*map(dump, value.elts if isinstance(value, _Listed) else [value])}
+
+
+def _meaning(statement: ast.stmt) -> str:
+    """A statement without what cannot change a score: a function's name, its imports and most options."""
+    if isinstance(statement, Function):
+        body = statement.body[1:] if ast.get_docstring(statement) else statement.body
+        kept = [own for own in body if not isinstance(own, ast.Import | ast.ImportFrom)]
+        options = (own for call in statement.decorator_list for own in getattr(call, "keywords", ()))
+        guarding = sorted(dump(own) for own in options if own.arg in _GUARDING)
+        return dump([statement.args.defaults, kept]) + str(guarding)
+    return dump(statement)
+
+
+def _gates(module: ast.Module, definitions: dict[str, list[ast.stmt]], study: str) -> list[ast.expr] | None:
+    """The study's gates as they are written. None if this module does not declare it."""
+    for call in (node for node in ast.walk(module) if isinstance(node, ast.Call)):
+        if dotted(call.func).endswith("Study") and call.args and getattr(call.args[0], "value", "") == study:
+            default = ast.parse("ablate.gate_v2()", mode="eval").body
+            gate = next((keyword.value for keyword in call.keywords if keyword.arg == "gate"), default)
+            if isinstance(gate, ast.Name) and gate.id in definitions:
+                gate = getattr(definitions[gate.id][-1], "value", None) or gate
+            gates = gate.elts if isinstance(gate, ast.List | ast.Tuple) else [gate]
+            return [own for own in gates if getattr(own, "value", True) is not None]
+    return None
+
+
+def _keeps(old: list[ast.expr], new: list[ast.expr]) -> bool:
+    """`gate_v2()` and `no_regression()` guard against the same losses, so either may replace the other."""
+
+    def spelt(gate: ast.expr) -> str:
+        return ast.unparse(gate).replace("gate_v2(", "no_regression(").removeprefix("ablate.")
+
+    return {*map(spelt, old)} <= {*map(spelt, new)}
