@@ -20,7 +20,8 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 # The tests start thousands of processes, in each of which numpy would start threads that only wait.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # threads that spin for a busy core are slower than one
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin for a busy core are slower than one
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each would compile pytest's plugins again
 
 

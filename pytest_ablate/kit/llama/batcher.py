@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 import time
 from array import array
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -37,7 +39,7 @@ class Generation:
         """The next `count` samples. Each has a die of its own, so sample i is the same at any K."""
         dice = {i: Random(f"{self.request.seed}/{i}") for i in range(self.started, self.started + count)}
         self.started += count
-        return Branch(self, dice, sequence, self.prompt[-1], self.grammar and self.grammar.copy())
+        return Branch(self, dice, sequence, tuple(self.prompt), self.grammar and self.grammar.copy())
 
     def finish(self, branch: Branch, text: bytes, *, cut_off: bool = False) -> None:
         request = self.request
@@ -68,17 +70,17 @@ class Branch:
     job: Generation
     dice: dict[int, Random]
     sequence: int
-    token: int
-    """The last token, which the model has yet to read."""
+    unread: tuple[int, ...]
+    """What the model has yet to read: the end of the prompt, and after that each last token."""
     grammar: Grammar | None
     length: int = 0
     text: bytes = b""
     logprob: float = 0.0
     hidden: Floats | None = None
 
-    @property
-    def position(self) -> int:
-        return len(self.job.prompt) - 1 + self.length
+    def rows(self) -> list[Row]:
+        first = len(self.job.prompt) + self.length - len(self.unread)
+        return [(token, position, self.sequence) for position, token in enumerate(self.unread, first)]
 
     def grow(self, logits: Floats, hidden: Floats | None, weights: Weights) -> list[Branch]:
         """Draw a token for each sample. Returns the branches that go on, all still on this sequence."""
@@ -96,7 +98,7 @@ class Branch:
             child = replace(
                 self,
                 dice=dice,
-                token=token,
+                unread=(token,),
                 grammar=self.grammar.copy() if self.grammar and len(by_token) > 1 else self.grammar,
                 length=self.length + 1,
                 text=self.text + weights.piece(token),
@@ -117,15 +119,14 @@ class Branch:
         return growing
 
 
-# Decodes every waiting request in one batch, to the same text as if each ran alone.
 # Two things would make a text depend on its neighbours, and both are ruled out here:
 # - Attention adds up a sequence's cells in the order in which they lie in the cache. So no cell is freed
-# until the batch is empty, and each new token lies after all earlier ones. - Narrow batches use other matrix
-# kernels than wide ones, which for most weight formats round differently. So a batch is padded to the next
-# width that is seen to compute what a full one does.
+#   until the batch is empty, and each new token lies after all earlier ones.
+# - Narrow batches use other matrix kernels than wide ones, which for most weight formats round differently.
+#   So a batch is padded to the next width that is seen to compute what a full one does.
 
 WIDTH = 28
-"""The most samples in the batch. From 32 rows on, BLAS builds switch to other kernels."""
+"""The most rows in a pass, and so the most samples. From 32 rows on, BLAS builds use other kernels."""
 _TILE = 4
 """Repacked weights take rows four at a time, and the rest by another kernel."""
 _FINISHED = WIDTH
@@ -182,7 +183,9 @@ class Batcher:
                 if not threading.main_thread().is_alive():
                     raise ModelError("Python is exiting, so the call was dropped.")
                 self._admit()
-                if self._branches:
+                if sum(len(branch.unread) for branch in self._branches) > WIDTH:
+                    self._read_on()
+                elif self._branches:
                     self._step()
             except Exception as error:
                 for job in [branch.job for branch in self._branches] or [self._waiting.popleft()]:
@@ -214,25 +217,40 @@ class Batcher:
                 return
             branch = job.start(count, self._free.pop())
             self._branches.append(branch)
-            self._reader.read(job.prompt[:-1], branch.sequence, self._cells - self._used)
+            read = self._reader.read(job.prompt[:-1], branch.sequence, self._cells - self._used)
+            self._branches[-1] = replace(branch, unread=branch.unread[read:])
             self._used += len(job.prompt) - 1
+
+    def _read_on(self) -> None:
+        """Read as much of the prompts' ends as one pass holds, short of their last tokens."""
+        rows: list[Row] = []
+        for index, branch in enumerate(self._branches):
+            own = branch.rows()[:-1][: WIDTH - len(rows)]
+            self._branches[index] = replace(branch, unread=branch.unread[len(own) :])
+            rows += own
+        self._decode(rows, self._allowed(len(rows)), outputs=[])
 
     def _step(self) -> None:
         """Add a token to every branch."""
-        branches, width = self._branches, len(self._branches)
+        branches, width = self._branches, sum(len(branch.unread) for branch in self._branches)
         # With some formats and CPUs, a few rows take longer together than one at a time.
         singly = self._widths[0] == 1 < width < 8 and self._seconds.get(width, 0) > width * self._seconds[1]
-        grown = []
+        hidden, grown = any(branch.job.request.embed for branch in branches), []
         for group in [[branch] for branch in branches] if singly else [branches]:
-            rows = [(branch.token, branch.position, branch.sequence) for branch in group]
-            padded = next(allowed for allowed in self._widths if allowed >= len(rows))
-            self._decode(rows, padded, hidden=any(b.job.request.embed for b in branches))
+            rows = [row for branch in group for row in branch.rows()]
+            last_rows = [end - 1 for end in itertools.accumulate(len(branch.unread) for branch in group)]
+            self._decode(rows, self._allowed(len(rows)), outputs=last_rows, hidden=hidden)
             self._used += len(group)
-            for row, branch in enumerate(group):
+            for row, branch in zip(last_rows, group, strict=True):
                 grown += self._grow(branch, row)
         self._branches = grown
 
+    def _allowed(self, rows: int) -> int:
+        return next(width for width in self._widths if width >= rows)
+
     def _grow(self, branch: Branch, row: int) -> list[Branch]:
+        if not branch.length:
+            self._reader.keep(branch.job.prompt[:-1], branch.sequence)
         hidden = self._context.hidden(row) if branch.job.request.embed else None
         try:
             children = branch.grow(self._context.logits(row), hidden, self.weights)
@@ -249,12 +267,17 @@ class Batcher:
             self._context.fork(branch.sequence, fork.sequence)
         return [children[0], *forks]
 
-    def _decode(self, rows: list[Row], width: int, *, hidden: bool = False) -> None:
+    def _decode(self, rows: list[Row], width: int, *, outputs: Sequence[int], hidden: bool = False) -> None:
+        """One pass of `width` rows. `outputs` are those whose logits are wanted."""
         spare = self._free[: max(0, width - len(rows))]
         rows = rows + [(_FILLER, 0, sequence) for sequence in spare]
+        if outputs:  # The last layers compute these rows alone, so their number is padded too.
+            others = [row for row in range(width) if row not in outputs]
+            outputs = [*outputs, *others][: width if hidden else self._allowed(len(outputs))]
         started = time.perf_counter()
-        self._context.decode(rows, logits=True, hidden=hidden)
-        self._seconds[len(rows)] = min(time.perf_counter() - started, self._seconds.get(len(rows), math.inf))
+        self._context.decode(rows, logits=outputs, hidden=hidden)
+        if len(outputs) == width:
+            self._seconds[width] = min(time.perf_counter() - started, self._seconds.get(width, math.inf))
         for sequence in spare:  # Their cells lie last, so freeing them leaves no gap.
             self._context.remove(sequence)
 
@@ -265,7 +288,8 @@ class Batcher:
             results = []
             for position in range(2):
                 fillers = [(_FILLER, position, sequence) for sequence in range(width - 1)]
-                self._decode([*fillers, (_FILLER + position, position, _FINISHED)], width, hidden=True)
+                rows = [*fillers, (_FILLER + position, position, _FINISHED)]
+                self._decode(rows, width, outputs=range(width), hidden=True)
                 results += [self._context.hidden(-1).tobytes(), self._context.logits(-1).tobytes()]
             self._clear()
             return results

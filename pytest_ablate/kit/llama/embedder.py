@@ -61,7 +61,9 @@ class Embedder:
             )
         context.clear()
         context.decode(
-            [(token, position, 0) for position, token in enumerate(tokens)], logits=True, hidden=True
+            [(token, position, 0) for position, token in enumerate(tokens)],
+            logits=range(len(tokens)),
+            hidden=True,
         )
         vector = context.pooled(0).tolist()
         length = math.hypot(*vector)

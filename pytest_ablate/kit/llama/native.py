@@ -7,7 +7,7 @@ import logging
 import re
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,9 @@ class Weights:
         weakref.finalize(self, api.llama_model_free, self.model).atexit = False
         self.vocab = api.llama_model_get_vocab(self.model)
         self.trained_context: int = api.llama_model_n_ctx_train(self.model)
+        self.is_recurrent: bool = api.llama_model_is_recurrent(self.model) or api.llama_model_is_hybrid(
+            self.model
+        )
         self._pieces: dict[int, bytes] = {}
 
     @cached_property
@@ -120,12 +123,13 @@ class Context:
         self._vocabulary = api.llama_vocab_n_tokens(weights.vocab)
         self._hidden = api.llama_model_n_embd_out(weights.model)
 
-    def decode(self, rows: Sequence[Row], *, logits: bool, hidden: bool = False) -> None:
+    def decode(self, rows: Sequence[Row], *, logits: Collection[int] = (), hidden: bool = False) -> None:
+        """One pass. `logits` are the rows whose results are kept."""
         batch = self._batch
         batch.n_tokens = len(rows)
         for i, (token, position, sequence) in enumerate(rows):
             batch.token[i], batch.pos[i], batch.seq_id[i][0] = token, position, sequence
-            batch.n_seq_id[i], batch.logits[i] = 1, logits
+            batch.n_seq_id[i], batch.logits[i] = 1, i in logits
         api.llama_set_embeddings(self._context, hidden)
         with _CORES:
             status = api.llama_decode(self._context, batch)

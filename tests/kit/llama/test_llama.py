@@ -72,13 +72,18 @@ def test_the_same_seed_gives_the_same_bits_whatever_shares_the_batch(llama, tmp_
     calls += [("word " * 260, 1, 3)]  # Past 256 cells, llama.cpp may divide attention among its threads.
 
     def sample(model, prompt, k, length):
-        return model.sample(prompt, k, seed=5, max_tokens=length, temperature=1, embed=True, logprobs=True)
+        embed = k > 1  # which makes every row of a pass an output
+        return model.sample(prompt, k, seed=5, max_tokens=length, temperature=1, embed=embed, logprobs=True)
 
     alone, crowded = (kit.LlamaCpp(path, cache=False, context=1024, threads=n) for n in (1, 2))
     expected = [sample(alone, *call) for call in calls]
     with ThreadPoolExecutor(4) as threads:
         assert [*threads.map(lambda call: sample(crowded, *call), calls[::-1])][::-1] == expected
-    assert sample(alone, "Once upon a time", 1, 8) == expected[2][:1]
+    assert sample(alone, "Once upon a time", 2, 8) == expected[2][:2]
+    short = [(f"{'and so on, ' * n}until", 1, 2) for n in range(5)]  # Their prompts share passes.
+    with ThreadPoolExecutor(5) as threads:
+        together = [*threads.map(lambda call: sample(crowded, *call), short)]
+    assert together == [sample(alone, *call) for call in short] == [sample(crowded, *call) for call in short]
     assert len({reply.text for reply in expected[2]}) > 3
 
 
@@ -103,6 +108,12 @@ def test_a_system_prompt_is_read_once(llama, passes):
     first = sum(passes)
     llama.chat("Goodbye", system=RULES, max_tokens=1)
     assert sum(passes) - first < first / 3
+
+
+def test_a_short_prompt_takes_one_pass_and_is_not_read_again(llama, passes):
+    for _ in range(2):
+        llama.complete("The quick brown fox jumps over the lazy dog, and then it", max_tokens=1)
+    assert len(passes) == 2 and passes[0] >= 13 > passes[1]
 
 
 def test_a_cancelled_call_leaves_the_batch(llama, passes):
