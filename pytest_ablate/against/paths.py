@@ -38,7 +38,7 @@ class Paths:
     def python(self) -> Path:
         return self.venv / "bin" / "python"
 
-    @property
+    @functools.cached_property
     def site(self) -> Path:
         places = dict.fromkeys(("base", "platbase"), str(self.venv))
         return Path(sysconfig.get_path("purelib", "venv", places))
@@ -60,9 +60,8 @@ class Paths:
         kept = (name for name in given if not is_git_setting(name) and not name.startswith("PYTEST_XDIST"))
         moved = {name: self.moved(given[name]) for name in kept}
         # A command that only the branch has must not be found.
-        others = [
-            each for each in moved.get("PATH", "").split(os.pathsep) if each != sysconfig.get_path("scripts")
-        ]
+        scripts = sysconfig.get_path("scripts")
+        others = [each for each in moved.get("PATH", "").split(os.pathsep) if each != scripts]
         return moved | {
             "PATH": os.pathsep.join([str(self.python.parent), *others]),
             "VIRTUAL_ENV": str(self.venv),

@@ -72,7 +72,7 @@ def test_large_outputs_stream_to_disk(lab):
 
         @study.task([{"id": i} for i in range(int(os.environ["CASES"]))])
         def test_it(strategy):
-            return ablate.Result(strategy, output=os.urandom(50_000).hex())
+            return ablate.Result(strategy, output=os.urandom(8).hex().ljust(100_000, "~"))
 
     """)
     lab.write(
