@@ -110,12 +110,17 @@ def as_q8(path, folder):
     return target
 
 
+def chosen_models(files, folder):
+    """These files by name, or else the default model as it is converted and at Q8_0."""
+    if files:
+        return {Path(name).name: Path(name) for name in files}
+    default = kit.LlamaCpp().path
+    return {"F16": default, "Q8_0": as_q8(default, folder)}
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        models = {Path(name).name: Path(name) for name in sys.argv[1:]}
-        if not models:
-            default = kit.LlamaCpp().path
-            models = {"F16": default, "Q8_0": as_q8(default, folder)}
+        models = chosen_models(sys.argv[1:], folder)
         print(f"{len(PROMPTS)} prompts, {THREADS} threads, llama-cpp-python {llama_cpp.__version__}\n")
         print("| weights | work | `Llama` tokens/s | `LlamaCpp` tokens/s | ratio | target | in Python |")
         print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")

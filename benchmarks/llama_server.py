@@ -15,11 +15,10 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import requests
 
-from benchmarks.llama import PROMPTS, THREADS, as_q8, our_run
+from benchmarks.llama import PROMPTS, THREADS, chosen_models, our_run
 from pytest_ablate import kit
 
 SLOTS = 32
@@ -92,10 +91,7 @@ def print_rows(name, path, program):
 
 def main(program, *files):
     with tempfile.TemporaryDirectory() as folder:
-        models = {Path(name).name: Path(name) for name in files}
-        if not models:
-            default = kit.LlamaCpp().path
-            models = {"F16": default, "Q8_0": as_q8(default, folder)}
+        models = chosen_models(files, folder)
         print(f"{len(PROMPTS)} prompts, {THREADS} threads, {SLOTS} slots\n")
         print("| weights | work | `llama-server` tokens/s | `LlamaCpp` tokens/s | ratio |")
         print("| --- | --- | ---: | ---: | ---: |")

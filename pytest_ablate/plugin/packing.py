@@ -96,9 +96,10 @@ class Packing:
         task = whole.task.task
         if not task.is_always_packed and needs_own_setup(base):
             return False
-        wanted = whole.size() > PACK_ABOVE or (bool(task.concurrency or task.batch) and whole.size() > 1)
+        is_extra = bool(whole.label)  # A race or a top-up has many small batches, which add up.
+        most_single = 1 if task.concurrency or task.batch or is_extra else PACK_ABOVE
         forbidden = self._options.settings.pack == "off" or self._config.getoption("usepdb", False)
-        return wanted and not forbidden and not named_fixtures(base)
+        return whole.size() > most_single and not forbidden and not named_fixtures(base)
 
     def _singles(self, whole: Block, wanted: Callable[[str], bool] | None) -> Iterator[Block]:
         for label, index, strategy, seed in single_trials(whole):

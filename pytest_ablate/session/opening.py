@@ -125,9 +125,7 @@ def with_incumbent(
         return _with(state, absent(NO_INCUMBENT, f"record the first: {reason_command(plan)}"), options)
     changed = footprint.changed_files(old.suite, old.system) if old.suite else {}
     # Where the scorer and the system both changed, lower scores could be the fault of either.
-    across_code = bool(options.promote and options.reason and old.system) and not footprint.is_same_system(
-        old.system
-    )
+    across_code = bool(options.rebaselines and old.system) and not footprint.is_same_system(old.system)
     aligned = set_beside(old, plan, cases, changed, across_code=across_code)
     if stored_run:
         aligned = dataclasses.replace(aligned, trials=stored_run.with_outputs(aligned.trials, cases))
@@ -149,7 +147,7 @@ def abandoned_gates(last: Receipt, plan: StudyPlan) -> tuple[str, ...]:
 
 
 def _with(state: StudyState, aligned: Aligned, options: SessionOptions) -> tuple[StudyState, pa.Table]:
-    stale = aligned.stale + (() if options.promote and options.reason else aligned.advice)
+    stale = aligned.stale + (() if options.rebaselines else aligned.advice)
     return dataclasses.replace(state, stale=stale, notes=aligned.notes), aligned.trials
 
 
@@ -334,10 +332,10 @@ def _sheets(options: SessionOptions, studies: Sequence[CollectedStudy]) -> tuple
     if not options.labels:
         return ()
     from pytest_ablate.store.sheets import read_sheet
-    from pytest_ablate.verdict.label_sample import require_owners
+    from pytest_ablate.verdict.label_sample import require_no_race, require_owners
 
-    if any(planned.plan.races for planned in studies):
-        raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
+    for planned in studies:
+        require_no_race(planned.plan)
     sheets = tuple(map(read_sheet, options.labels))
     require_owners(sheets, [planned.plan for planned in studies])
     return sheets

@@ -40,3 +40,8 @@ class SessionOptions:
     """The options of the project and of other plugins that were given, such as `--model`."""
     outputs: tuple[Path, ...] = ()
     """The reports and logs that the session was asked to write."""
+
+    @property
+    def rebaselines(self) -> bool:
+        """Whether it promotes with a reason, which lets today's suite replace the incumbent's."""
+        return self.promote and bool(self.reason)

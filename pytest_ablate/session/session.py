@@ -148,7 +148,7 @@ class Session:
 
     def excused(self, study: str) -> bool:
         """Whether --ablate-reason covers the study's promotion, so that its gates need not pass."""
-        if not (self.options.reason and self.options.promote) or not self.studies[study].plan.uses_incumbent:
+        if not self.options.rebaselines or not self.studies[study].plan.uses_incumbent:
             return False
         return not isinstance(self._choice(study), InputError)
 

@@ -115,6 +115,11 @@ class MetricSpec:
         return self.reads_score or (self.kind == "labelled" and self.of != "auc")
 
     @property
+    def ranks_predictions(self) -> bool:
+        """Whether it is the AUC of the predictions, and not that of a logged metric."""
+        return self.of == "auc" and self.kind == "labelled" and self.argument is None
+
+    @property
     def reads_texts(self) -> bool:
         return self.kind == "predicted" and self.of in ("bleu", "chrf")
 

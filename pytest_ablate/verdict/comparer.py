@@ -117,8 +117,9 @@ class Comparer:
         """Refuse labels that would leave the judge's word uncorrected in a verdict."""
         if not self.sheets:
             return
-        if self.plan.races:
-            raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
+        from pytest_ablate.verdict.label_sample import require_no_race
+
+        require_no_race(self.plan)
         specs = [spec for spec in map(self.catalogue.spec, self.plan.judged_metrics) if spec.reads_score]
         if not specs or not all(spec.is_mean_score for spec in specs):
             name = next((spec.name for spec in specs if not spec.is_mean_score), self.plan.metric)

@@ -332,7 +332,8 @@ class Completeness:
     def _all_zero(self) -> bool:
         plan = self.trial_index.plan
         # Predicted numbers, probabilities and texts are seldom exactly right.
-        ranked = ("auc", "roc_auc") if self.trial_index.has("pred") else ()
+        has_pred, resolve = self.trial_index.has("pred"), plan.vocabulary(()).resolve
+        ranked = {name for name in plan.judged_metrics if has_pred and resolve(name).ranks_predictions}
         if self.lower_is_better or all(plan.is_of_predictions(m) or m in ranked for m in plan.judged_metrics):
             return False
         column = self.trial_index.column(SCORE)

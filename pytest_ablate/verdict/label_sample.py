@@ -46,6 +46,11 @@ def sheet_for(sheets: Sequence[LabelSheet], plan: StudyPlan, pair: tuple[str, st
     return found[0] if found else None
 
 
+def require_no_race(plan: StudyPlan) -> None:
+    if plan.races:
+        raise InputError("labels cannot correct a race. Compare its winner with the baseline on its own.")
+
+
 def require_owners(sheets: Sequence[LabelSheet], plans: Sequence[StudyPlan]) -> None:
     """Refuse a sheet that no comparison would use."""
     for sheet in sheets:
