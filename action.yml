@@ -8,6 +8,9 @@ inputs:
   arguments:
     description: More arguments for pytest, such as a folder or --ablate-budget 5. They are split at spaces.
     default: ""
+  reason:
+    description: Why this pull request may change the system and weaken the suite at once. Leave it empty otherwise.
+    default: ""
   reuse:
     description: How old a stored reply may be, or off. With off, no replies are kept between jobs.
     default: 24h
@@ -44,6 +47,7 @@ runs:
       env:
         AGAINST: ${{ steps.history.outputs.against }}
         ARGUMENTS: ${{ inputs.arguments }}
+        REASON: ${{ inputs.reason }}
         REUSE: ${{ inputs.reuse }}
         FOLDER: ${{ runner.temp }}/ablate-${{ inputs.name }}
     # After a red run too, so that running the job again gives the same verdict, for nothing.

@@ -24,6 +24,7 @@ history() {
 run() {
   local more
   read -r -d '' -a more <<<"$ARGUMENTS" || true
+  [ -z "$REASON" ] || more+=("--ablate-reason=$REASON")
   mkdir -p "$FOLDER"
   # With a space in place of =, pytest would take that folder for a test path, and miss the project's settings.
   pytest -m ablate --ablate-against="$AGAINST" --ablate-reuse="$REUSE" --ablate-dir="$FOLDER" \

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -26,7 +25,7 @@ class _Difference:
 
 
 def case_edits(
-    edited: Collection[Path], dropped: Collection[Path], paths: Paths
+    edited: Collection[Path], dropped: Collection[Path], paths: Paths, *, read_fields: Collection[str]
 ) -> tuple[list[str], set[bytes]]:
     """Each loss in words, and the contents of the cases that are new.
 
@@ -34,6 +33,7 @@ def case_edits(
         edited: Today's files of cases that differ from the ref's.
         dropped: Those that the ref's tasks name, and today's do not.
         paths: Where the two versions are.
+        read_fields: The names that the ref's suite may read from a case. Any other field may be added.
     """
     losses, differences = [], []
     for table in sorted(path for path in (*edited, *dropped) if path.is_relative_to(paths.root)):
@@ -48,9 +48,9 @@ def case_edits(
     new_rows = [row for difference in differences for row in difference.new]
     kept: set[bytes] = set()
     for difference in differences:
-        found = _found_again(difference.gone, new_rows)
+        found = _found_again(difference, new_rows, read_fields)
         kept.update(found.values())
-        losses += _in_words(difference, [row for row in difference.gone if row not in found])
+        losses += _in_words(difference, [row for row in difference.gone if row not in found], read_fields)
     return losses, set(new_rows) - kept
 
 
@@ -59,30 +59,38 @@ def _rows(table: Path) -> dict[bytes, None]:
     return dict.fromkeys(read_rows(table, table.parent).contents if is_there else ())
 
 
-def _found_again(gone: list[bytes], new: list[bytes]) -> dict[bytes, bytes]:
+def _compared(rows: list[bytes], read_fields: Collection[str]) -> Callable[[bytes], dict[str, bytes]]:
+    """A function for what counts of a row: the fields that these rows have, and those that are read."""
+    fields = {field for row in rows for field in orjson.loads(row)} | {*read_fields}
+
+    def values(row: bytes) -> dict[str, bytes]:
+        filled = ((field, value) for field, value in orjson.loads(row).items() if value not in (None, ""))
+        return {field: orjson.dumps(value) for field, value in filled if field in fields}
+
+    return values
+
+
+def _found_again(
+    difference: _Difference, new: list[bytes], read_fields: Collection[str]
+) -> dict[bytes, bytes]:
     """Today's row for each case that has only moved to another file, or gained a field."""
-    old_rows = {row: orjson.loads(row) for row in gone}
-    fields = sorted({field for values in old_rows.values() for field in values})
-
-    def old_fields(values: dict[str, Any]) -> bytes:
-        return orjson.dumps([values.get(field) for field in fields])
-
-    todays = {old_fields(orjson.loads(row)): row for row in new} if gone else {}
-    return {row: todays[key] for row, values in old_rows.items() if (key := old_fields(values)) in todays}
+    values = _compared(difference.gone, read_fields)
+    todays = {frozenset(values(row).items()): row for row in new} if difference.gone else {}
+    return {row: todays[key] for row in difference.gone if (key := frozenset(values(row).items())) in todays}
 
 
-def _in_words(difference: _Difference, lost: list[bytes]) -> Iterator[str]:
-    ids = [_id(row) for row in lost]
-    if None in ids:
+def _in_words(difference: _Difference, lost: list[bytes], read_fields: Collection[str]) -> Iterator[str]:
+    before, after = ({_id(row): row for row in rows} for rows in (lost, difference.new))
+    if None in before:
         yield f"{difference.name} has lost or changed {count(len(lost), 'case')}"
         return
-    todays = set(map(_id, difference.new))
-    for verb, own in (
-        ("lost", [case for case in ids if case not in todays]),
-        ("changed", [case for case in ids if case in todays]),
-    ):
-        if own:
-            yield f"{difference.name} has {verb} {count(len(own), 'case')} ({some(map(str, own))})"
+    if gone := [str(case) for case in before if case not in after]:
+        yield f"{difference.name} has lost {count(len(gone), 'case')} ({some(gone)})"
+    if changed := [str(case) for case in before if case in after]:
+        values = _compared(lost, read_fields)
+        unlike = (values(before[case]).items() ^ values(after[case]).items() for case in changed)
+        fields = some(sorted({field for items in unlike for field, _ in items}))
+        yield f"{difference.name} has changed the {fields} of {count(len(changed), 'case')} ({some(changed)})"
 
 
 def _id(row: bytes) -> str | None:

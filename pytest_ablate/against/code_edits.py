@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from pytest_ablate import tables
 from pytest_ablate.errors import InputError
 from pytest_ablate.study.syntax import Definition, Function, dotted, dump, parse, reads, root, writes
 from pytest_ablate.text import some
@@ -28,12 +29,13 @@ def code_edits(
     before, after = _definitions(was), _definitions(now)
     declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
     watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
-    anywhere = [statement for statements in after.values() for statement in statements]  # if it was renamed
+    anywhere = {_meaning(statement) for statements in after.values() for statement in statements}
     changed = {
-        own
-        for own in watched
-        if not {*map(_meaning, before[own])} <= {*map(_meaning, after.get(own, anywhere))}
+        own for own in watched & after.keys() if [*map(_meaning, before[own])] != [*map(_meaning, after[own])]
     }
+    changed |= {
+        own for own in watched - after.keys() if not {*map(_meaning, before[own])} <= anywhere
+    }  # or renamed
     used = {root(read) for own in watched for statement in before[own] for read in _names_read(statement)}
     old_imports, new_imports = _imported(was), _imported(now)
     changed |= {
@@ -56,11 +58,26 @@ def case_files_in(path: Path) -> set[str]:
     return {source for source in sources if isinstance(source, str)}
 
 
+def defined_in(path: Path) -> set[str]:
+    """The functions and classes in a file of Python, at any depth."""
+    return {node.name for node in ast.walk(_parsed(path)) if isinstance(node, Definition)}
+
+
+def fields_read_in(path: Path) -> set[str]:
+    """Whatever in a file of Python could name a case's field: its texts, attributes and declared fields."""
+    names = set()
+    for node in ast.walk(_parsed(path)):
+        match node:
+            case ast.Constant(str(name)) | ast.Attribute(attr=name) | ast.AnnAssign(ast.Name(name)):
+                names.add(tables.fold(name))
+    return names
+
+
 def _parsed(path: Path) -> ast.Module:
-    """A file that is not valid Python declares nothing."""
+    """A file that is absent, or is not valid Python, declares nothing."""
     try:
         return parse(path)
-    except InputError:
+    except (InputError, OSError):
         return ast.Module([], [])
 
 

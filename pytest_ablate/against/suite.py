@@ -73,6 +73,12 @@ class StudyFiles:
         optional = self._names([*filter(None, fixtures), *cases, *(p for p in packages if p.is_file())])
         return self._names(tests) | (optional - {*system}) | self.declared()
 
+    def task_code(self) -> set[str]:
+        """The files of Python that hold the tasks, and what they use beside the system."""
+        own = filter(None, (source_file(task.task.function) for task in self.planned.tasks.values()))
+        used = {name.partition("::")[0] for names in self.footprint.suite.values() for name in names}
+        return {name for name in self._names(own) | used | self.declared() if name.endswith(".py")}
+
     def case_tables(self) -> set[Path]:
         """The files that this study's cases come from. A path may end in a sheet or a key."""
         found = {path for path in self._read_for_cases() if path.suffix != ".py"}

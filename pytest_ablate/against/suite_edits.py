@@ -6,13 +6,14 @@ scorer that would show it, would pass.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import functools
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_ablate import tables
 from pytest_ablate.against.case_edits import case_edits
-from pytest_ablate.against.code_edits import case_files_in, code_edits
+from pytest_ablate.against.code_edits import case_files_in, code_edits, defined_in, fields_read_in
 from pytest_ablate.against.paths import Paths
 from pytest_ablate.against.requirements import NOT_READ
 from pytest_ablate.against.suite import StudyFiles
@@ -34,7 +35,7 @@ def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> Sui
     planned, declared, todays = files.planned, files.declared(), files.case_tables()
     names = {table: files.project.name(tables.split_part(table)[0]) for table in todays}
     fixtures = [code for task in planned.tasks.values() for code in task.support]
-    weakened: list[str] = []
+    weakened = [*_new_fixtures(files, edited, paths)]
     dropped: set[Path] = set()
     for name in sorted({*edited} - {*names.values()}):
         old, new = paths.tree / name, paths.root / name
@@ -48,7 +49,9 @@ def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> Sui
         elif name in declared and old.name not in NOT_READ:
             weakened.append(f"{name} changed")
     changed = {table for table in todays if names[table] in edited}
-    lost, new_cases = case_edits(changed, dropped - todays, paths)
+    code = [paths.tree / name for name in files.task_code()] if changed or dropped else []
+    read_fields = {field for path in code for field in fields_read_in(path)}
+    lost, new_cases = case_edits(changed, dropped - todays, paths, read_fields=read_fields)
     added = {
         name: tuple(
             case
@@ -59,3 +62,19 @@ def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> Sui
         if new_cases
     }
     return SuiteEdits(tuple(dict.fromkeys([*lost, *weakened])), added)
+
+
+def _new_fixtures(files: StudyFiles, edited: Collection[str], paths: Paths) -> Iterator[str]:
+    """One that applies to a task of the ref's can set up, for both sides, whatever the branch has broken."""
+    defined_at_ref = functools.cache(lambda path: defined_in(paths.at_ref(path)))
+    for task in files.planned.tasks.values():
+        home = source_file(task.task.function)
+        is_old = home is not None and task.task.function.__name__ in defined_at_ref(home)
+        for code in task.support if is_old else ():
+            path = source_file(code)
+            if (
+                path
+                and (name := files.project.name(path)) in edited
+                and code.__name__ not in defined_at_ref(path)
+            ):
+                yield f"the fixture {code.__name__} in {name} is new"

@@ -244,12 +244,15 @@ def read(
             )
     metric = overrides.metric or "mean"
     check_metric(metric)
+    spec = metric.spec if isinstance(metric, Metric) else Vocabulary().resolve(metric)
+    directed = {*overrides.higher_is_better, *overrides.lower_is_better}
     return sources.read_source(
         source,
         **columns,
         common_cases=overrides.common_cases,
         wanted=overrides.strategies,
-        metric=metric.spec if isinstance(metric, Metric) else Vocabulary().resolve(metric),
+        metric=spec,
+        asks_direction=spec.reads_score and directed.isdisjoint({"score", "mean", spec.name}),
     )
 
 

@@ -54,7 +54,7 @@ def headline(study: StudyReport) -> str:
     if study.verdict == "incomplete":
         if {*study.result.incomplete} <= {*study.state.stale}:
             return "It has no like-for-like incumbent to be judged against"
-        return "The study was not really run, so no gate can pass"
+        return "The study cannot be judged, so no gate can pass"
     if not gated and study.result.effects:
         found = Counter(effect.finding for effect in study.result.effects)
         noun = "component" if study.result.effects[0].kind == "component" else "effect"

@@ -7,15 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_ablate.stats.resample import LOSS_ALPHA
+from pytest_ablate.stats.resample import Bools
 from pytest_ablate.store.run import RefChanges
 from pytest_ablate.study.footprint import SYSTEM
 from pytest_ablate.study.metrics import SCORE
-from pytest_ablate.text import count, some
+from pytest_ablate.text import some
 from pytest_ablate.verdict.calls import divergences
 from pytest_ablate.verdict.completeness import Completeness
-from pytest_ablate.verdict.estimate import estimate
-from pytest_ablate.verdict.evidence import Evidence
 from pytest_ablate.verdict.figures import unit_of
 from pytest_ablate.verdict.trial_index import TrialIndex
 
@@ -75,25 +73,16 @@ def weakened_suite(completeness: Completeness) -> Iterator[str]:
         )
 
 
-def loss_on_old_cases(evidence: Evidence) -> str | None:
-    """A branch's own cases are written for it, so their gain can hide a loss on those that the ref had."""
-    measure, trial_index = evidence.estimate.measure, evidence.estimate.measure.trial_index
+def old_cases(trial_index: TrialIndex) -> Bools | None:
+    """Which cases the ref had too. None if the branch has added none."""
     changes = trial_index.state.changes
-    if not (changes and any(changes.added.values())) or evidence.estimate.labels:
+    if not (changes and any(changes.added.values())):
         return None
     added = {(task, case) for task, cases in changes.added.items() for case in cases}
     ids = trial_index.run.cases["case"].to_pylist()
     tasks = (trial_index.tasks[code] for code in trial_index.task.tolist())
-    is_old = [
-        (task, ids[row]) not in added for task, row in zip(tasks, trial_index.rows.tolist(), strict=True)
-    ]
-    (old,) = estimate(measure, [evidence.estimate.contrast], np.array(is_old))
-    if not (old.groups and old.upper(LOSS_ALPHA) < 0):
-        return None
-    return (
-        f"{evidence.subject} is worse on the {count(len(old.gains), 'case')} that were there before this "
-        f"branch: {evidence.change(old.gain)}"
-    )
+    rows = zip(tasks, trial_index.rows.tolist(), strict=True)
+    return np.array([(task, ids[row]) not in added for task, row in rows])
 
 
 def idle_baseline(completeness: Completeness) -> Iterator[str]:
@@ -114,7 +103,7 @@ def idle_baseline(completeness: Completeness) -> Iterator[str]:
         ):
             yield (
                 f"{plan.against.ref} has the worst score on every case of {some(tasks)}, so it probably "
-                "cannot run it. Look at one with --ablate-case. If the task is new, or could not pass "
+                "cannot run it. Look at one with `ablate show ID`. If the task is new, or could not pass "
                 "before, give it new=True."
             )
             return

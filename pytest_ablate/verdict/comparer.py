@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from pytest_ablate.study.gates import Gate, GuardingGate, OwnGate
 from pytest_ablate.study.plan import INCUMBENT, LOOKS, NO_BASELINE
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details
+from pytest_ablate.verdict.against import old_cases
 from pytest_ablate.verdict.capabilities import Guard, guard_capabilities
 from pytest_ablate.verdict.comparison import Companion, Comparison, Slice
 from pytest_ablate.verdict.completeness import Completeness
@@ -145,8 +147,19 @@ class Comparer:
             rivals=len(self.candidates),
             whole_seeds=min((min(own.values()) for own in self.seeds_run(pair).values()), default=0),
             over_seeds=functools.partial(self._over_seeds, found),
+            on_old_cases=functools.partial(self._on_old_cases, pair, gate),
             objection=self._objection(found, gate),
         )
+
+    def _on_old_cases(self, pair: Pair, gate: Gate) -> Evidence | None:
+        if (is_old := old_cases(self.completeness.trial_index)) is None:
+            return None
+        whole = self.evidence(pair, gate)
+        (old,) = estimate(whole.estimate.measure, [whole.estimate.contrast], is_old)
+        if whole.estimate.labels or not old.groups or math.isnan(old.gain):
+            return None
+        guard = guard_capabilities(old, gate) if isinstance(gate, GuardingGate) else Guard()
+        return replace(whole, estimate=old, guard=guard)
 
     def _objection(self, found: Estimate, gate: Gate) -> str | None:
         """Why the judge's scores cannot pass this gate."""

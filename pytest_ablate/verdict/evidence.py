@@ -55,6 +55,8 @@ class Evidence:
     """On how many seeds the two strategies have run every case."""
     over_seeds: Callable[[int], Estimate]
     """The estimate on that many of those, where `estimate` keeps to the planned ones."""
+    on_old_cases: Callable[[], Evidence | None]
+    """The same on the cases that a git ref had too, if the branch has added some."""
     objection: str | None = None
     """Why the scores cannot pass a gate, whatever they are."""
 

@@ -21,7 +21,6 @@ from pytest_ablate.study.gates import (
 )
 from pytest_ablate.text import count, some
 from pytest_ablate.verdict import details, own_gates
-from pytest_ablate.verdict.against import loss_on_old_cases
 from pytest_ablate.verdict.capabilities import looks_of
 from pytest_ablate.verdict.comparison import Capability
 from pytest_ablate.verdict.evidence import Doubt, Evidence, GateOutcome
@@ -56,15 +55,44 @@ def _apply(evidence: Evidence) -> GateOutcome:
             outcome = _no_regression(evidence, gate)
         case NoWorseThan():
             outcome = _no_worse(evidence, gate)
-    if (
-        outcome.verdict != "fail"
-        and isinstance(gate, GateV2 | NoRegression)
-        and (loss := loss_on_old_cases(evidence))
-    ):
-        outcome = GateOutcome("fail", (loss,))
+    if outcome.verdict != "fail" and (old := evidence.on_old_cases()):
+        outcome = _with_old_cases(outcome, old)
     if outcome.verdict == "pass":
         return outcome
     return replace(outcome, cases=details.worst_cases(evidence.estimate, evidence.guard.capabilities))
+
+
+def _with_old_cases(outcome: GateOutcome, old: Evidence) -> GateOutcome:
+    """A branch's own cases are written for it, so their gain can hide a loss on those that the ref had."""
+    losses = _losses(old)
+    where = f"on the {count(len(old.estimate.gains), 'case')} from before this branch"
+    reasons = tuple(f"{where}, {reason}" for reason in losses.reasons if reason not in outcome.reasons)
+    if losses.verdict == "fail":
+        return GateOutcome("fail", reasons or losses.reasons)
+    if losses.verdict == "inconclusive":
+        outcome = replace(outcome, verdict="inconclusive", awaits_seeds=False)
+    return replace(outcome, reasons=(*outcome.reasons, *reasons), doubts=(*outcome.doubts, *losses.doubts))
+
+
+def _losses(evidence: Evidence) -> GateOutcome:
+    """What a gate makes of the losses that are seen. It asks for no gain, and for none to be ruled out."""
+    gate = evidence.gate
+    if isinstance(gate, NoWorseThan):
+        outcome = _no_worse(evidence, gate)
+        return outcome if outcome.verdict == "fail" else GateOutcome("pass")
+    assert isinstance(gate, GuardingGate)
+    unconfirmed = tuple(_unconfirmed(evidence, gate))
+    if isinstance(gate, NoRegression):
+        outcome = _no_regression(evidence, gate)
+        doubt = _doubt(evidence, gate, _likely_dropped(evidence))
+        return outcome if outcome.verdict == "fail" else GateOutcome("pass", unconfirmed, (doubt,))
+    overall = [_loss(evidence)] if evidence.estimate.upper(LOSS_ALPHA) < 0 else []
+    if failures := (*_confirmed(evidence, gate), *overall):
+        return GateOutcome("fail", failures)
+    breaches = [capability for capability in evidence.guard.having("unresolved") if capability.breach]
+    return GateOutcome(
+        "inconclusive" if breaches else "pass", unconfirmed, (_doubt(evidence, gate, breaches),)
+    )
 
 
 def _require_comparison(evidence: Evidence) -> None:

@@ -47,9 +47,29 @@ def test_a_moved_module_a_stricter_gate_and_a_new_helper_are_no_such_edit(repo):
 def test_the_gain_on_a_branchs_own_cases_does_not_hide_its_loss_on_the_others(repo):
     repo.branch().write("support/__init__.py", "def answer(n): return n >= 10")
     outcome = with_cases(repo, range(55)).run()
-    outcome.red("is worse on the 40 cases that were there before this branch: -25.0pp")
+    outcome.red("on the 40 cases from before this branch, test_it fell from 100.0% to 75.0%")
     assert outcome.comparisons[0]["delta"] > 0
     repo.write("support/__init__.py", "def answer(n): return True").run().green()
+
+
+@pytest.mark.parametrize("gate", ["no-regression", "v2"])
+def test_new_cases_do_not_hide_the_loss_of_one_capability(repo, gate):
+    """Too small a loss to be sure of overall, but a fifth of that capability."""
+    repo.task("return support.answer(n)", task="capability=lambda case: int(case['id']) % 4").branch()
+    repo.write("support/__init__.py", "def answer(n): return n not in (0, 4)")
+    outcome = with_cases(repo, [*range(40), *range(40, 200, 4)]).run(f"--ablate-gate={gate}")
+    outcome.red("on the 40 cases from before this branch, 0 fell from 100.0% to 80.0%")
+    assert outcome.verdicts == ["fail"]
+
+
+def test_a_new_fixture_or_a_field_that_the_task_already_reads_is_an_edit(repo):
+    repo.task("return bool(case.get('Excused')) or support.answer(n)").branch().app(limit=39)
+    rows = "".join(f"{n},{'yes' * (n == 39)},a remark\n" for n in range(40))
+    repo.write("evals/cases.csv", f"id,excused,remark\n{rows}")
+    repo.write("evals/conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef patched(): ...")
+    repo.run().red(
+        HIDDEN, "has changed the excused of 1 case (39)", "the fixture patched in evals/conftest.py is new"
+    )
 
 
 def test_cases_that_leave_one_file_are_missed_though_another_file_has_their_ids(repo):
@@ -63,7 +83,7 @@ def test_a_mended_label_needs_a_reason_only_beside_a_change_of_the_system(repo):
     repo.write("evals/cases.csv", "".join(["id,expected\n", *rows]))
     repo.task("return support.answer(n) == (case['expected'] == 'yes')").branch()
     repo.write("evals/cases.csv", "".join(["id,expected\n", *rows[:39], "39,no\n"])).run().green()
-    repo.app(limit=39).run().red(HIDDEN, "evals/cases.csv has changed 1 case (39)")
+    repo.app(limit=39).run().red(HIDDEN, "evals/cases.csv has changed the expected of 1 case (39)")
 
 
 def test_a_task_that_is_given_an_easier_file_or_a_looser_fixture_does_not_pass_a_worse_system(repo):
@@ -88,8 +108,8 @@ def test_cases_are_missed_from_a_file_that_the_project_reads_itself(repo):
         ({"a.csv": "ID;Q;note\n1;a;x\n2;b;y"}, [], 0),
         ({"a.csv": "id,q\n1,a", "b.csv": "id,q\n2,b"}, [], 0),
         ({"a.csv": "id,q\n1,a", "b.csv": "id,q\n2,easy"}, ["a.csv has lost 1 case (2)"], 1),
-        ({"a.csv": "id,q\n1,a\n2,easy"}, ["a.csv has changed 1 case (2)"], 1),
-        ({"a.csv": "id,other\n1,a\n2,b"}, ["a.csv has changed 2 cases (1, 2)"], 2),
+        ({"a.csv": "id,q\n1,a\n2,easy"}, ["a.csv has changed the q of 1 case (2)"], 1),
+        ({"a.csv": "id,other\n1,a\n2,b"}, ["a.csv has changed the q of 2 cases (1, 2)"], 2),
         ({"plain.csv": "q,a\nx,1\nz,3"}, ["plain.csv has lost or changed 1 case"], 1),
         ({"one.txt": "An easy question", "two.txt": "Another"}, ["one.txt changed"], 0),
     ],
@@ -101,7 +121,7 @@ def test_which_edits_of_a_file_of_cases_could_hide_a_loss(tmp_path, todays, loss
         folder.mkdir(parents=True)
         for name, text in files.items():
             (folder / name).write_text(text)
-    found, added = case_edits([paths.root / name for name in todays], [], paths)
+    found, added = case_edits([paths.root / name for name in todays], [], paths, read_fields=set())
     assert (found, len(added)) == (losses, new)
 
 
@@ -145,6 +165,7 @@ def test_unit(n): assert n
         (', capability="topic"', "", "test_it"),
         ("concurrency=2", "on_error='exclude'", "test_it"),
         ("def grade(said):", "def grade(said): return True\ndef strict(said):", "grade"),
+        ("@pytest.mark", "grade = bool\n@pytest.mark", "grade"),
         ("import exact", "import loose", "check"),
         ("from scorers", "from moved.scorers", None),
         ("concurrency=2", "concurrency=8, timeout=5", None),

@@ -174,6 +174,16 @@ def test_strategies_that_are_not_asked_for_do_not_count(command, table):
     assert command(path, "--baseline a")[0] == 1
 
 
+@pytest.mark.parametrize("name", ["WER", "error_rate", "ValLoss"])
+def test_a_score_that_may_be_better_lower_is_not_judged_until_it_is_said(tmp_path, name):
+    rows = "".join(f"{n},old,0.15\n{n},new,0.35\n" for n in range(60))
+    (table := tmp_path / "results.csv").write_text(f"case,strategy,{name}\n{rows}")
+    with pytest.raises(ablate.InputError, match=f"{name}.*Pass --lower-is-better or --higher-is-better"):
+        ablate.compare(table, "old", score=name)
+    assert ablate.compare(table, "old", score=name, lower_is_better=True)[0].verdict == "fail"
+    assert ablate.compare(table, "old", score=name, higher_is_better=True)[0].verdict == "pass"
+
+
 def test_repeats_in_a_table(command, table):
     def verdict(keep, options="", seed=lambda case, name, seed: seed):
         rows = [

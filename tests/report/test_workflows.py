@@ -145,6 +145,7 @@ def test_the_actions_steps_gate_a_shallow_checkout_of_a_pull_request(lab):
     values |= {
         "inputs.token": "made-up",
         "inputs.arguments": "-q  -x",
+        "inputs.reason": "It's $(only) text",
         "github.event.before": "",
         "runner.temp": str(temp),
     }

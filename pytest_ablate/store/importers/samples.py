@@ -39,6 +39,8 @@ class ImportOptions:
     """The strategies that the user named: the baseline, then any candidates."""
     metric: MetricSpec = MetricSpec("mean")  # noqa: RUF009 - it is frozen
     """What is to be compared, which says what a table's predictions must be."""
+    asks_direction: bool = False
+    """Whether the scores are to be compared, and nobody has said which way is better."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class ImportedRows:
     """Why the log holds less than its run set out to do."""
     notes: tuple[str, ...] = ()
     lower_is_better: bool = False
+    scorer: str | None = None
+    """What a log calls its column of scores."""
 
 
 # What the importers of other tools' logs share: one sample, and a log's samples as a table.
@@ -147,7 +151,9 @@ def log_source(
     columns = Columns.of_records(file, Records(rows, lambda index: f"{file}, sample {rows[index]['id']}"))
     aliases = tuple(filter(None, (*names, path.absolute().parent.name, run, path.stem, path.name, file)))
     metrics = (*map(_free, scorers), *{name: None for sample in samples for name in sample.metrics})
-    return ImportedRows(columns, aliases, score="score", metrics=metrics, content=columns.find("content"))
+    return ImportedRows(
+        columns, aliases, score="score", metrics=metrics, content=columns.find("content"), scorer=scorer
+    )
 
 
 def _row(sample: LogSample, scorer: str, repeat: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,10 @@ from pytest_ablate.tables.rows import UNNAMED
 
 FIELD = "field_"
 """The prefix of columns that describe a case, if they prove to be the same in all of its rows."""
+_BETTER_LOWER = frozenset(
+    {"wer", "cer", "ter", "err", "error", "loss", "mse", "rmse", "mae", "mape", "brier", "ece", "perplexity"}
+    | {"distance", "latency", "cost", "toxicity", "hallucination", "failure", "violation"}
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ def _has_predictions(source: ImportedRows, options: ImportOptions) -> bool:
 def read_part(source: ImportedRows, name: str | None, options: ImportOptions) -> TrialRows:
     """`name` is the strategy of a source that has but one, and a prefix for those of any other."""
     columns, count = source.columns, source.columns.table.num_rows
+    _require_direction(source, options)
     roles = {
         role: found
         for role in ("strategy", "seed", "group", "capability", "weight", "gold")
@@ -138,6 +144,19 @@ def _metrics(
     if score and fold(score) != "score":
         metrics[METRIC + fold(score)] = columns.numbers(score)
     return metrics, notes
+
+
+def _require_direction(source: ImportedRows, options: ImportOptions) -> None:
+    """A score is better higher. Where its name suggests otherwise, the user has to say."""
+    name = source.scorer or options.score or ""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    is_doubtful = any(word in _BETTER_LOWER or word.removesuffix("s") in _BETTER_LOWER for word in words)
+    if is_doubtful and options.asks_direction and not source.lower_is_better:
+        raise InputError(
+            f"The score {name!r} may be one that is better lower. "
+            "Pass --lower-is-better or --higher-is-better; "
+            "in Python, lower_is_better=True or higher_is_better=True."
+        )
 
 
 def _role(columns: Columns, role: str, named: str | None) -> str | None:
