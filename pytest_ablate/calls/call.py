@@ -17,13 +17,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from pytest_ablate.calls.billing import Bill, Billing
 from pytest_ablate.calls.clock import off_the_clock, refund_since, replay_until, replayed_seconds
 from pytest_ablate.calls.ending import Ending, ending_of, is_outage
 from pytest_ablate.calls.interruption import uninterrupted
 from pytest_ablate.calls.kit_client import KIT_CLIENT
 from pytest_ablate.calls.log import RecordedTrial, book, metric_name, until_answered
 from pytest_ablate.calls.messages import Answer, Ask, Line, Outcome
-from pytest_ablate.calls.prices import Prices, Tokens, read_tokens, version_of
+from pytest_ablate.calls.prices import Prices, version_of
 from pytest_ablate.calls.reply import NO_BUDGET, Playback, Reply
 from pytest_ablate.calls.request import UNIX_SOCKET, Request, digest_of
 from pytest_ablate.calls.response import MALFORMED
@@ -32,16 +33,12 @@ from pytest_ablate.calls.servers import Servers
 from pytest_ablate.calls.transfer import Transfer
 from pytest_ablate.calls.turns import reply_turns, request_turns
 from pytest_ablate.calls.unowned import Unowned
-from pytest_ablate.settings import Price
 from pytest_ablate.store.redact import redact
 from pytest_ablate.store.transcript import Exchange, Turn
 from pytest_ablate.study.trial import current_trial
 
 T = TypeVar("T")
 _LONGEST_WAIT = 600.0
-_CHARACTERS_A_TOKEN = 4
-_USUAL_REPLY, _LONG_REPLY = 1_000, 16_000
-"""In tokens, to estimate a call by while no call to its model has ended."""
 _NEGLECTED = "the application left the reply unread for a while, so its timing is not the model's"
 
 
@@ -56,23 +53,6 @@ class Services:
     keeps_text: bool
     leading: set[Call] = field(default_factory=set)
     """The calls that are being read, and for whose replies others may be waiting."""
-
-
-@dataclass(frozen=True)
-class _Bill:
-    """What one call counts for."""
-
-    tokens: Tokens | None = None
-    cost: float | None = None
-    """At list price, whether or not it was paid."""
-    paid: float | None = 0.0
-    """None where it was sent, and its price is unknown."""
-    estimate: float = 0.0
-    """What the budget is then charged."""
-
-    @property
-    def charged(self) -> float:
-        return self.estimate if self.paid is None else self.paid
 
 
 class Call:
@@ -94,9 +74,11 @@ class Call:
         self._is_waiting = False
         self._unfinished = threading.Lock()
         self._turns = _readable(request_turns, request)
-        self._price = self._kit.price if self._kit else None
-        self._rate = self._price or services.prices.rate(request) or Price(0, 0)
-        self._input = sum(len(turn.text) for turn in self._turns) // _CHARACTERS_A_TOKEN
+        characters, price = (
+            sum(len(turn.text) for turn in self._turns),
+            self._kit.price if self._kit else None,
+        )
+        self._billing = Billing(request, characters, services.prices, price)
         self._digest = digest_of([request.digest, request.account, self._role])
         self._key: str | None = None
         self._unshared: str | None = None
@@ -210,7 +192,7 @@ class Call:
             self._key = digest_of([where, when, request.digest, request.timeout])
 
     def _ask(self, *, may_wait: bool) -> Future[Answer]:
-        request, trial, rate = self._request, self._trial, self._rate
+        request, trial = self._request, self._trial
         ask = Ask(
             self.id,
             request.host,
@@ -221,8 +203,8 @@ class Call:
             request.account,
             self._server.identity if self._server else "",
             is_chained=request.state == "previous_response_id",
-            least=rate.of(self._input, 0),
-            most=rate.of(2 * self._input + _LONG_REPLY, _LONG_REPLY),
+            least=self._billing.least,
+            most=self._billing.most,
             may_wait=may_wait,
             holds_a_stream=bool(trial and trial.call_log().open_replies),
             fallbacks=bool(trial and trial.rules.fallbacks and not self._role),
@@ -261,7 +243,7 @@ class Call:
         self.transfer.reading()  # from here on, the time is not the client's
         with off_the_clock():
             ended = ending()
-            bill = self._bill(ended)
+            bill = self._billing.bill(ended, self._answer)
             self._services.line().finish(self._outcome(ended, bill))
             if self._trial:
                 self._log(self._trial, ended, bill)
@@ -269,22 +251,7 @@ class Call:
                 failure = self._failure(ended) if ended.is_outage else None
                 self._services.unowned.note(self._digest, failure, is_priced=bill.paid is not None)
 
-    def _bill(self, ended: Ending) -> _Bill:
-        is_sent, data = self._answer.source == "sent", ended.content.data
-        if ended.kind in ("refused", "failed"):
-            return _Bill(Tokens(0, 0), 0.0)
-        # A stream that was left counts only the tokens that it had got to.
-        is_counted = ended.content.is_finished or ended.content.error
-        tokens = read_tokens(self._request.api, data) if is_counted else None
-        cost = self._services.prices.cost(self._request, data, tokens, self._price) if tokens else None
-        if not is_sent:
-            return _Bill(tokens, cost)
-        estimate = self._answer.estimate or self._rate.of(self._input, _USUAL_REPLY)
-        if cost is None and ended.kind == "unanswered":
-            return _Bill(tokens, None, estimate)
-        return _Bill(tokens, cost, cost, estimate)
-
-    def _outcome(self, ended: Ending, bill: _Bill) -> Outcome:
+    def _outcome(self, ended: Ending, bill: Bill) -> Outcome:
         transfer, content = self.transfer, ended.content
         is_answered = ended.kind == "answered" and self._answer.source == "sent"
         reply = None
@@ -300,7 +267,7 @@ class Call:
         version = version_of(content.data) if is_answered else ""
         is_foreign = is_answered and not content.is_known and self._request.api != "other"
         refusal = self._failure(ended) if ended.kind == "refused" or is_foreign else None
-        why_unknown = self._why_unknown(ended, bill) if bill.paid is None else None
+        why_unknown = self._billing.why_unknown(ended, bill) if bill.paid is None else None
         return Outcome(
             self.id,
             bill.charged,
@@ -313,7 +280,7 @@ class Call:
             self._is_real,
         )
 
-    def _log(self, trial: RecordedTrial, ended: Ending, bill: _Bill) -> None:
+    def _log(self, trial: RecordedTrial, ended: Ending, bill: Bill) -> None:
         log, answer, place = trial.call_log(), self._answer, (self._digest, self._occurrence)
         totals = log.totals
         with log.lock:
@@ -353,7 +320,7 @@ class Call:
             if self._services.keeps_text:
                 log.transcript.add(self._exchange(ended, bill))
 
-    def _count(self, trial: RecordedTrial, ended: Ending, bill: _Bill) -> None:
+    def _count(self, trial: RecordedTrial, ended: Ending, bill: Bill) -> None:
         """Add the call to the trial's metrics."""
         totals, tokens = trial.call_log().totals, bill.tokens
         figures = {
@@ -365,7 +332,7 @@ class Call:
         for figure, value in figures.items():
             name = metric_name(figure, self._role)
             if value is None:
-                totals.unknown.setdefault(name, self._why_unknown(ended, bill))
+                totals.unknown.setdefault(name, self._billing.why_unknown(ended, bill))
             elif not self._kit:
                 totals.seen[name] += value
         if self._kit and self._running:
@@ -377,24 +344,11 @@ class Call:
             if not self._answer.is_paced:
                 replay_until(self._replayed_until, self._running)
 
-    def _why_unknown(self, ended: Ending, bill: _Bill) -> str:
-        model = redact(self._request.model)
-        if bill.tokens:
-            return (
-                f"{model} at {self._request.host} has no known price. Add it under [tool.ablate.prices]: "
-                f'"{model}" = {{input = …, output = …}}, in dollars for a million tokens'
-            )
-        if ended.kind == "left":
-            return f"the application left a reply of {model} before its tokens were counted"
-        if ended.content.is_stream and self._request.api == "chat":
-            return f'{model} streamed no count of tokens. Pass stream_options={{"include_usage": True}}'
-        return f"a reply of {model} holds no count of its tokens"
-
     def _failure(self, ended: Ending) -> str:
         why = ended.describe(with_text=self._services.keeps_text) or "the reply is not in the form of its API"
         return redact(f"{self._request.model} at {self._request.host}: {why}")
 
-    def _exchange(self, ended: Ending, bill: _Bill) -> Exchange:
+    def _exchange(self, ended: Ending, bill: Bill) -> Exchange:
         request, tokens, source = self._request, bill.tokens, self._answer.source
         assert source != "refused"
         return Exchange(
