@@ -53,6 +53,7 @@ _KEYS = (
     ("PRIVATE KEY", r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"),
 )
 _VALUE = r"""[^\s;&"'\\<>\[\]]"""
+_PARAMETER = "(?i:key|api[_-]?key|(?:access_)?token|sig|(?:x-amz-)?signature)"
 _FIELDS = (
     ("://", r"""(://[^/:@\s"'\[]*:)([^/@\s"'\[]+)(?=@)"""),
     ("hooks.slack.com/", r"(hooks\.slack\.com/\w+/)([\w/]{20,})"),
@@ -62,10 +63,13 @@ _FIELDS = (
     ("Key=", rf"((?:Account|SharedAccess)Key=)({_VALUE}{{8,}})"),
     (";", rf"(; ?(?i:password|pwd)=)({_VALUE}+)"),
     (" password=", rf"((?:user|dbname)=[\w.-]+ password=)({_VALUE}+)"),
-    ("?", rf"([?&](?i:key|api[_-]?key|(?:access_)?token|sig|(?:x-amz-)?signature)=)({_VALUE}{{16,}})"),
+    ("?", rf"(\?{_PARAMETER}=)({_VALUE}{{16,}})"),  # two, since a search for one character is far quicker
+    ("?", rf"(&{_PARAMETER}=)({_VALUE}{{16,}})"),
 )
 """What comes before a credential, and the credential."""
 _ANY_MARKER = re.compile("|".join(re.escape(marker) for marker, _ in (*_KEYS, *_FIELDS)))
+_CHARACTERS = {marker: frozenset(marker) for marker, _ in (*_KEYS, *_FIELDS)}
+_ALL_CHARACTERS = frozenset().union(*_CHARACTERS.values())
 _SHORT_TEXT = 200
 """Up to this length, one search for all the markers is quicker than one for each."""
 _compiled = functools.cache(re.compile)
@@ -99,11 +103,13 @@ def without_shapes(text: str, *, labelled: bool = True) -> str:
         digest = hashlib.sha256(found[0].encode(errors="replace")).hexdigest()[:6]
         return f"[redacted key {digest}]" if labelled else ""
 
+    # One character is found fifty times as quickly as a marker, and most texts lack some of them.
+    present = {character for character in _ALL_CHARACTERS if character in text}
     for marker, pattern in _KEYS:
-        if marker in text:
+        if _CHARACTERS[marker] <= present and marker in text:
             text = _compiled(pattern).sub(label, text)
     for marker, pattern in _FIELDS:
-        if marker in text:
+        if _CHARACTERS[marker] <= present and marker in text:
             text = _compiled(pattern).sub(r"\1[redacted]", text)
     return text
 
