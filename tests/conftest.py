@@ -1,3 +1,4 @@
+import ctypes
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from pytest_ablate import kit
+from pytest_ablate.files import replacing
 from tests.calls.provider import APP, Provider
 from tests.lab import Lab
 
@@ -43,15 +45,29 @@ def llama():
 
 
 @pytest.fixture(scope="session")
-def llama_server(llama, tmp_path_factory):
+def quantised(llama):
+    """A function that gives that model in another format. The file is kept beside it, for later runs."""
+    import llama_cpp
+
+    def in_format(kind):
+        target = llama.path.with_suffix(f".{kind}.{llama_cpp.__version__}.gguf")
+        if not target.exists():
+            params = llama_cpp.llama_model_quantize_default_params()
+            params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
+            with replacing(target) as new:
+                assert not llama_cpp.llama_model_quantize(bytes(llama.path), bytes(new), ctypes.byref(params))
+        return target
+
+    return in_format
+
+
+@pytest.fixture(scope="session")
+def llama_server(quantised, tmp_path_factory):
     """The address of llama.cpp's own server, with that model."""
     if not (program := shutil.which("llama-server")):
         pytest.skip("llama-server is not on PATH")
-    folder = tmp_path_factory.mktemp("server")
-    log, weights = folder / "log", folder / "q8_0.gguf"
     # A build for any processor is three times as quick on these weights as on F16.
-    quantize = Path(program).with_name("llama-quantize")
-    subprocess.run([quantize, llama.path, weights, "Q8_0", "1"], check=True, capture_output=True)
+    log, weights = tmp_path_factory.mktemp("server") / "log", quantised("Q8_0")
     options = ["--host=127.0.0.1", "--port=0", "--ctx-size=2048", "--parallel=2", "--threads=1", "--offline"]
     with log.open("w") as output:
         words = [word for option in options for word in option.split("=")]

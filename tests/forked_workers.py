@@ -9,6 +9,8 @@ from multiprocessing.connection import Pipe
 import execnet.gateway_base
 import execnet.gateway_io
 
+from tests.forked_baseline import prepare_baseline
+
 
 def prepare_workers(count):
     """Fork them now, while this process is as clean as a new one. Each waits until xdist asks for it."""
@@ -72,6 +74,8 @@ def serve(orders, stdin, stdout):
         os.close(stdin)
         os.close(stdout)
         sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+        if environment.get("FORKED_BASELINE"):
+            prepare_baseline()
         exec(eval(sys.stdin.readline()), {"__name__": "__main__"})  # what execnet has a new Python run
     finally:
         os._exit(0)

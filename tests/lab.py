@@ -1,7 +1,8 @@
 """A user's project in a temporary folder, with real pytest sessions in processes of their own.
 
 The processes are forked from one that has already imported the heavy libraries, which saves a second each.
-So are xdist's workers, unless the session is given the variable NEW_WORKERS.
+So are xdist's workers, unless the session is given the variable NEW_WORKERS. So is the baseline at a git ref,
+if it is given FORKED_BASELINE.
 """
 
 import contextlib
@@ -21,6 +22,7 @@ from dataclasses import dataclass
 import pyarrow.parquet as pq
 import pytest
 
+from tests.forked_baseline import prepare_baseline
 from tests.forked_workers import prepare_workers
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -202,5 +204,7 @@ def _main(program, arguments, folder, environment, log):
         sys.exit(main(arguments))
     if (workers := re.search(r"(?:^| )-n ?(\d)", " ".join(arguments))) and "NEW_WORKERS" not in environment:
         prepare_workers(int(workers[1]))
+    elif environment.get("FORKED_BASELINE"):
+        prepare_baseline()
     plugins = ["-p", "ablate", "-p", "xdist"] if environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] else []
     sys.exit(int(pytest.main([*plugins, *arguments])))

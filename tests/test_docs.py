@@ -20,6 +20,7 @@ from pytest_ablate.cli import COMMANDS
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 IN_NEW_PROCESSES = ("README",)
+FORKED_BASELINES = ("against", "calls", "ci", "tutorial")
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
 
 
@@ -59,7 +60,7 @@ def test_examples_run(page, lab):
             (lab.path / what).write_text(expected)
         elif (words := plain_command(what[-1])) and page.stem not in IN_NEW_PROCESSES:
             if words[0] == "pytest":
-                outcome = lab.pytest(*words[1:])
+                outcome = lab.pytest(*words[1:], FORKED_BASELINE="1" * (page.stem in FORKED_BASELINES))
             else:  # it may start pytest in turn
                 outcome = lab.ablate(*words[1:], PYTEST_ADDOPTS=env["PYTEST_ADDOPTS"])
             assert outcome.status == expected, f"{what[-1]}\n{outcome.text}"

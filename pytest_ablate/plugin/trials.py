@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
@@ -51,6 +52,12 @@ class TrialItem(StudyItem):
         item = cls.variant_of(base, block.label, planned)
         item.base, item.block = base, block
         return item
+
+    @functools.cached_property
+    def location(self) -> tuple[str, int | None, str]:
+        """The task's own, under this item's name: pytest would look for the function's source again."""
+        path, line, name = self.base.location
+        return path, line, name.removesuffix(self.base.name) + self.name
 
     def runtest(self) -> None:
         self.config.stash[RUNNER].run(self)

@@ -16,6 +16,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import os
 import platform
 import re
@@ -255,13 +256,21 @@ def _lines(table: Mapping[str, Any], prefix: str) -> Iterator[str]:
 def _installed() -> dict[str, str]:
     """Each package's version, from its folder's name: `importlib.metadata` takes a hundred times as long."""
     versions = {"python": platform.python_version()}
-    for folder in map(Path, sys.path):
-        for path in [*folder.glob("*.dist-info"), *folder.glob("*-*.egg-info")]:
-            name, _, version = path.stem.partition("-")
+    for folder in map(os.path.abspath, sys.path):
+        for entry in _package_records(folder):
+            name, _, version = entry.rpartition(".")[0].partition("-")
             # A package from git keeps its version from one commit to the next.
-            with contextlib.suppress(OSError):
-                commits = re.findall(r'"commit_id": "(\w{10})', (path / "direct_url.json").read_text("utf-8"))
+            if os.path.isfile(origin := f"{folder}/{entry}/direct_url.json"):  # noqa: PTH113
+                commits = re.findall(r'"commit_id": "(\w{10})', Path(origin).read_text("utf-8"))
                 version = "+".join([version, *commits])
-            if path.name.isprintable():
+            if entry.isprintable():
                 versions.setdefault(name.lower(), version)
     return versions
+
+
+def _package_records(folder: str) -> list[str]:
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (a `Path` for each entry takes ten times as long)
+    except OSError:  # not a folder
+        return []
+    return [*fnmatch.filter(names, "*.dist-info"), *fnmatch.filter(names, "*-*.egg-info")]

@@ -142,3 +142,8 @@ class Repo:
 @pytest.fixture
 def repo(lab):
     return Repo(lab)
+
+
+@pytest.fixture
+def forked_baseline(lab):
+    lab.env["FORKED_BASELINE"] = "1"

@@ -9,6 +9,7 @@ import pytest
 
 from tests.against.conftest import STUDY
 
+forked_baseline = pytest.mark.usefixtures("forked_baseline")
 DESIGN = """
 import pytest_ablate as ablate
 from support import answer
@@ -59,6 +60,7 @@ def test_a_regression_fails_and_the_changed_files_are_named(repo, how):
     repo.lab.ablate("report").red("support/limit.txt")
 
 
+@forked_baseline
 def test_only_the_changed_calls_of_an_application_are_sent_twice(provider, repo, how):
     def echo(served):
         served.text, served.delay = served.body["messages"][0]["content"], 0.02
@@ -84,6 +86,7 @@ def test_only_the_changed_calls_of_an_application_are_sent_twice(provider, repo,
     repo.lab.ablate("show", "q1").green("user: Refund within 30 days", "parts from main here")
 
 
+@forked_baseline
 def test_the_option_replaces_any_baseline_and_keeps_the_strategys_name(repo):
     study = STUDY.replace('baseline=ablate.at("main")', '{"mine": support.answer}, baseline=ablate.INCUMBENT')
     repo.study(
@@ -95,6 +98,7 @@ def test_the_option_replaces_any_baseline_and_keeps_the_strategys_name(repo):
     repo.run().red("compares one strategy with itself")
 
 
+@forked_baseline
 def test_top_ups_run_at_the_ref_too(repo, how):
     repo.task(NOISY, task="concurrency=4").branch().app(limit=10)
     outcome = repo.run(*how).red()
@@ -104,6 +108,7 @@ def test_top_ups_run_at_the_ref_too(repo, how):
     assert {trial["strategy"] for trial in repo.lab.trials() if trial["seed"] > 0} == {"main", "current"}
 
 
+@forked_baseline
 def test_shards_merge_and_one_from_another_commit_is_refused(repo):
     repo.branch().app(limit=20).commit()
     for shard in (1, 2):
@@ -113,6 +118,7 @@ def test_shards_merge_and_one_from_another_commit_is_refused(repo):
     repo.run("--ablate-merge=../shards").red("foreign", "against was")
 
 
+@forked_baseline
 def test_the_budget_holds_and_resuming_repeats_nothing(repo, how):
     repo.task(
         "tell(n, __file__)\nreturn support.answer(n)", study="cost=1, max_seeds=1", task="concurrency=4"
@@ -131,6 +137,7 @@ def test_remote_workers_check_the_ref_out_themselves(repo):
         assert values(outcome) == (1, 0.5), outcome.text
 
 
+@forked_baseline
 def test_both_sides_share_the_concurrency_and_fixtures_are_set_up_once(repo):
     top = "import support\n@pytest.fixture(scope='module', autouse=True)\n"
     top += "def once():\n    tell('up', name='f')\n    yield\n    tell('down', name='f')"
@@ -142,6 +149,7 @@ def test_both_sides_share_the_concurrency_and_fixtures_are_set_up_once(repo):
     assert sorted(repo.lab.told("f")) == ["down", "down", "up", "up"]
 
 
+@forked_baseline
 def test_a_changed_case_and_a_new_task_need_no_new_baseline(repo):
     repo.branch().write("evals/cases.csv", "id\n" + "".join(f"{n}\n" for n in range(50)))
     repo.write("evals/more.json", "[1, 2, 3]")
@@ -155,6 +163,7 @@ def test_a_changed_case_and_a_new_task_need_no_new_baseline(repo):
     assert outcome.comparisons[0]["cases"] == 53
 
 
+@forked_baseline
 def test_a_task_that_the_ref_cannot_run_is_red_until_it_is_marked_new(repo):
     new = "@study.task('cases.csv', %s)\ndef test_new(case):\n"
     new += "    from support.extra import works\n    return works"
@@ -211,6 +220,7 @@ def test_the_baseline_and_its_children_end_with_the_session(repo, number):
     assert list((repo.lab.scratch / "temp").glob("pytest-ablate-ref-*")) == []
 
 
+@forked_baseline
 def test_a_missing_ref_and_a_shallow_history_get_the_remedy(repo):
     repo.branch().commit().run("--ablate-against=mian").red("git has no commit 'mian'", "git fetch origin")
     origin = repo.path.rename(repo.lab.scratch / "origin")

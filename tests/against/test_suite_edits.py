@@ -7,6 +7,7 @@ from pytest_ablate.against.code_edits import code_edits
 from pytest_ablate.against.paths import Paths
 from tests.against.conftest import STUDY
 
+pytestmark = pytest.mark.usefixtures("forked_baseline")
 HIDDEN = "the branch changes the system, and also the suite that would show a loss"
 
 
@@ -115,7 +116,7 @@ def test_cases_are_missed_from_a_file_that_the_project_reads_itself(repo):
     ],
 )
 def test_which_edits_of_a_file_of_cases_could_hide_a_loss(tmp_path, todays, losses, new):
-    paths = Paths(tmp_path / "project", tmp_path / "ref", ())
+    paths = Paths(tmp_path / "branch", tmp_path / "ref", ())
     at_ref = {"a.csv": "id,q\n1,a\n2,b", "plain.csv": "q,a\nx,1\ny,2", "one.txt": "A question"}
     for folder, files in ((paths.tree, at_ref), (paths.root, todays)):
         folder.mkdir(parents=True)

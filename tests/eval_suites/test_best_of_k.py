@@ -33,9 +33,10 @@ def test_a_humaneval_file_is_read_and_checked(data, monkeypatch):
 
 
 @pytest.mark.skipif(bool(kit.missing_llama()), reason=str(kit.missing_llama()))
-def test_a_slice_runs_on_the_real_model(lab):
+def test_a_slice_runs_on_the_real_model(lab, quantised):
     tasks = lab.write("tasks.jsonl", "\n".join(LINES[4::20]))
     options = ["--ablate-seeds=1", f"--ablate-dir={lab.path / '.ablate'}", "-p", "no:cacheprovider"]
+    options.append(f"--ablate-model={quantised('Q8_0')}")
     outcome = lab.run(SUITE, *options, BEST_OF_K_TASKS=tasks, OMP_NUM_THREADS=1).green()
     against = {c["candidate"]: c for c in outcome.comparisons if c["baseline"] in ("random", "even")}
     assert len(against) == 11 and {(c["cases"], c["errors"]) for c in against.values()} == {(8, 0)}

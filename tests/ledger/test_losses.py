@@ -6,6 +6,7 @@ import pytest
 @pytest.fixture
 def promoted(project):
     project.cases(range(300))
+    project.edit('capability="topic"', 'capability="topic", concurrency=1')  # packs are quicker
     project.wrong([])
     project.promote(reason="the start").green()
     return project

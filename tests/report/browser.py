@@ -10,7 +10,8 @@ PHONE = {"width": 360, "height": 740}
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    programs = ("chromium-headless-shell", "chromium", "chromium-browser")  # the first is much the quickest
+    if not (chromium := next(filter(None, map(shutil.which, programs)), None)):
         pytest.skip("chromium is not on PATH")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium)

@@ -1,7 +1,6 @@
 """The local back end, on the real model."""
 
 import asyncio
-import ctypes
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,20 +51,9 @@ def test_a_stop_text_ends_the_reply_and_is_left_out(llama):
     assert llama.complete("1, 2, 3, 4,", temperature=0, stop=[", 7", "9"]) == kit.Reply(" 5, 6")
 
 
-def quantised(llama, folder, kind):
-    import llama_cpp
-
-    params = llama_cpp.llama_model_quantize_default_params()
-    params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
-    assert not llama_cpp.llama_model_quantize(
-        bytes(llama.path), bytes(folder / "q.gguf"), ctypes.byref(params)
-    )
-    return folder / "q.gguf"
-
-
 @pytest.mark.parametrize("kind", ["F16", "Q8_0", "Q4_K_M"])
-def test_the_same_seed_gives_the_same_bits_whatever_shares_the_batch(llama, tmp_path, kind):
-    path = llama.path if kind == "F16" else quantised(llama, tmp_path, kind)
+def test_the_same_seed_gives_the_same_bits_whatever_shares_the_batch(llama, quantised, kind):
+    path = llama.path if kind == "F16" else quantised(kind)
     system = {"role": "system", "content": RULES}
     calls = [([system, {"role": "user", "content": text}], 2, 6) for text in ("Hello", "A joke?")]
     calls += [("Once upon a time", 5, 8), ("def f(", 1, 3)]
