@@ -120,6 +120,9 @@ class Lab:
     def ablate(self, *arguments, **env):
         return self._start("ablate", arguments, env).wait()
 
+    def python(self, code):
+        return self._start("python", [code], {}).wait()
+
     def git(self, *arguments):
         identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
         subprocess.run(["git", *identity, *arguments], cwd=self.path, check=True, capture_output=True)
@@ -198,6 +201,10 @@ def _main(program, arguments, folder, environment, log):
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
+    if program == "python":
+        sys.path.insert(0, "")
+        exec(arguments[0], {"__name__": "__main__"})
+        sys.exit(0)
     if program == "ablate":
         from pytest_ablate.cli import main
 

@@ -58,6 +58,8 @@ def test_examples_run(page, lab):
         if action == "write":
             (lab.path / what).parent.mkdir(parents=True, exist_ok=True)
             (lab.path / what).write_text(expected)
+        elif what[0] == sys.executable and page.stem not in IN_NEW_PROCESSES:
+            lab.python(what[-1]).green()
         elif (words := plain_command(what[-1])) and page.stem not in IN_NEW_PROCESSES:
             if words[0] == "pytest":
                 outcome = lab.pytest(*words[1:], FORKED_BASELINE="1" * (page.stem in FORKED_BASELINES))

@@ -122,8 +122,7 @@ class StudyFiles:
     def _from_another_checkout(self) -> Iterator[str]:
         """An editable install of another clone or worktree would give its code to both sides."""
         project, loaded = self.project, _imported_files()
-        files = sorted(file for file in loaded if not is_library(file))
-        for file in files:
+        for file in sorted(loaded):
             if project.name(file) or not file.endswith(".py"):
                 continue
             parts = Path(file).parts
@@ -268,8 +267,10 @@ def module_at(root: Path, commit: str, name: str) -> ast.Module | None:
 
 
 def _imported_files() -> set[str]:
+    """Those that are not libraries'."""
     modules = (module for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
-    return {file for module in modules if isinstance(file := vars(module).get("__file__"), str)}
+    files = (vars(module).get("__file__") for module in modules)
+    return {file for file in files if isinstance(file, str) and not is_library(file)}
 
 
 def _text(path: Path) -> str:
