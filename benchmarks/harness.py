@@ -122,7 +122,8 @@ def sessions():
     }
     header("session", *(f"{trials:,} trials" for trials in sizes))
     for name, arguments in jobs.items():
-        row(name, *(f"{measure(arguments, trials, best_of=2).seconds:.2f} s" for trials in sizes))
+        status = int("-k" in arguments)  # without its gate, a study is not green
+        row(name, *(f"{measure(arguments, n, best_of=2, status=status).seconds:.2f} s" for n in sizes))
     row(
         "`--ablate-resume` of the last case", *(f"{_resume(study, trials).seconds:.2f} s" for trials in sizes)
     )

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import orjson
 
-from pytest_ablate import tables
 from pytest_ablate.against.paths import Paths
 from pytest_ablate.errors import InputError
-from pytest_ablate.study.cases import read_rows
+from pytest_ablate.study.cases import Cases, read_rows
 from pytest_ablate.text import count, some
 
 
@@ -24,39 +23,62 @@ class _Difference:
     new: list[bytes]
 
 
+@dataclass(frozen=True)
+class CaseEdits:
+    """Each loss in words, and the rows that are new."""
+
+    losses: list[str]
+    new: set[bytes]
+
+    def added(self, cases: Cases, *, are_rows: bool) -> tuple[str, ...]:
+        """The ids of those that are new. Cases that the project's code made from the rows go by their id."""
+        ids = set() if are_rows else set(map(_id, self.new))
+        both = zip(cases.ids, cases.contents, strict=True)
+        return tuple(case for case, content in both if content in self.new or case in ids)
+
+
 def case_edits(
-    edited: Collection[Path], dropped: Collection[Path], paths: Paths, *, read_fields: Collection[str]
-) -> tuple[list[str], set[bytes]]:
-    """Each loss in words, and the contents of the cases that are new.
+    edited: Collection[Path],
+    dropped: Collection[Path],
+    paths: Paths,
+    *,
+    read_fields: Collection[str],
+    in_use: Collection[bytes],
+) -> CaseEdits:
+    """What became of the rows in these files.
 
     Args:
         edited: Today's files of cases that differ from the ref's.
         dropped: Those that the ref's tasks name, and today's do not.
         paths: Where the two versions are.
         read_fields: The names that the ref's suite may read from a case. Any other field may be added.
+        in_use: Today's cases, wherever they come from.
     """
     losses, differences = [], []
-    for table in sorted(path for path in (*edited, *dropped) if path.is_relative_to(paths.root)):
+    kept: set[bytes] = set()
+    for table in sorted(path for path in {*edited, *dropped} if path.is_relative_to(paths.root)):
         name = table.relative_to(paths.root).as_posix()
-        try:
-            before, after = _rows(paths.at_ref(table)), {} if table in dropped else _rows(table)
-        except InputError:  # the project's own code reads it, and it is no table
+        before, after = _rows(paths.at_ref(table)) or {}, _rows(table) if table in edited else {}
+        if after is None:  # the project's own code reads it, and it is no table
             losses += [f"{name} changed"] if paths.at_ref(table).exists() else []
             continue
-        gone, new = [row for row in before if row not in after], [row for row in after if row not in before]
-        differences.append(_Difference(name, gone, new))
+        kept.update(before if table in dropped else ())
+        gone = [row for row in before if row not in (in_use if table in dropped else after)]
+        differences.append(_Difference(name, gone, [row for row in after if row not in before]))
     new_rows = [row for difference in differences for row in difference.new]
-    kept: set[bytes] = set()
     for difference in differences:
         found = _found_again(difference, new_rows, read_fields)
         kept.update(found.values())
         losses += _in_words(difference, [row for row in difference.gone if row not in found], read_fields)
-    return losses, set(new_rows) - kept
+    return CaseEdits(losses, set(new_rows) - kept)
 
 
-def _rows(table: Path) -> dict[bytes, None]:
-    is_there = tables.split_part(table)[0].exists()
-    return dict.fromkeys(read_rows(table, table.parent).contents if is_there else ())
+def _rows(table: Path) -> dict[bytes, None] | None:
+    """None if there is no such table."""
+    try:
+        return dict.fromkeys(read_rows(table, table.parent).contents)
+    except InputError:
+        return None
 
 
 def _compared(rows: list[bytes], read_fields: Collection[str]) -> Callable[[bytes], dict[str, bytes]]:

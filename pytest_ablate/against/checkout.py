@@ -84,7 +84,7 @@ def check_out(
         tuple(p for p in shared if project.root in p.parents),
     )
     write_tree(project.root, commit, paths.tree, variables)
-    edits = {study.planned.name: suite_edits(study, differing & copied, paths) for study in studies}
+    edits = {study.planned.name: suite_edits(study, studies, differing & copied, paths) for study in studies}
     _overlay(paths, [*(project.root / name for name in copied), *carried], linked=large)
     dependencies = Environment(paths, installed, own, variables).build(folders)
     _arm_tripwire(paths)

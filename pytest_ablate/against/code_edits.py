@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from pytest_ablate.text import some
 
 _DECLARING = ("task", "pairwise", "gate")
 """The decorators of a study."""
-_GUARDING = ("capability", "group", "on_error", "fallbacks")
-"""The options of a task that decide what counts as a loss."""
+_GUARDING = ("capability", "group", "on_error", "fallbacks", "autouse")
+"""The options of a task or a fixture that decide what counts as a loss."""
 _Listed = ast.List | ast.Tuple | ast.Set
 
 
@@ -26,7 +27,7 @@ def code_edits(
     `fixtures` names those in this file that the study's tasks use.
     """
     was, now = _parsed(old), _parsed(new)
-    before, after = _definitions(was), _definitions(now)
+    before, after = _definitions(was), _definitions(_without_new_tasks(now, defined_in(old)))
     declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
     watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
     anywhere = {_meaning(statement) for statements in after.values() for statement in statements}
@@ -93,6 +94,15 @@ def _definitions(module: ast.Module) -> dict[str, list[ast.stmt]]:
     return found
 
 
+def _without_new_tasks(module: ast.Module, old_names: Collection[str]) -> ast.Module:
+    """A copy of the module, whose classes lack the tasks that the ref does not have."""
+    body = list(map(copy.copy, module.body))
+    for cls in (own for own in body if isinstance(own, ast.ClassDef)):
+        new = [own for own in cls.body if isinstance(own, Function) and own.name not in old_names]
+        cls.body = [own for own in cls.body if not (own in new and any(_decorators(own)))]
+    return ast.Module(body, [])
+
+
 def _reached(names: set[str], definitions: dict[str, list[ast.stmt]]) -> set[str]:
     """Those of these names that the module defines, and each that they use. Decorators are left out."""
     pending = names & definitions.keys()
@@ -125,7 +135,11 @@ def _decorators(code: ast.AST) -> Iterator[ast.expr]:
 
 
 def _sources_of_cases(module: ast.Module) -> Iterator[ast.expr]:
-    """What the tasks' decorators give as their cases."""
+    """What the tasks' decorators give as their cases, or as the values of their parameters."""
+    for task in (node for node in ast.walk(module) if isinstance(node, Function) and any(_decorators(node))):
+        for mark in task.decorator_list:
+            if isinstance(mark, ast.Call) and dotted(mark).endswith("parametrize"):
+                yield from (*mark.args[1:2], *(own.value for own in mark.keywords if own.arg == "argvalues"))
     for call in _decorators(module):
         if isinstance(call, ast.Call):
             yield from call.args[:1]
@@ -163,7 +177,8 @@ def _meaning(statement: ast.stmt) -> str:
         kept = [own for own in body if not isinstance(own, ast.Import | ast.ImportFrom)]
         options = (own for call in statement.decorator_list for own in getattr(call, "keywords", ()))
         guarding = sorted(dump(own) for own in options if own.arg in _GUARDING)
-        return dump([statement.args.defaults, kept]) + str(guarding)
+        fixtures = [own for own in statement.decorator_list if dotted(own).endswith("usefixtures")]
+        return dump([statement.args, fixtures, kept]) + str(guarding)
     return dump(statement)
 
 

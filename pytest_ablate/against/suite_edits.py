@@ -7,6 +7,7 @@ scorer that would show it, would pass.
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,8 +31,13 @@ class SuiteEdits:
     """By task, the ids of the cases that the ref's files of cases lack."""
 
 
-def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> SuiteEdits:
-    """`edited` are the suite's files that differ from the ref's. The tree must still hold the ref's own."""
+def suite_edits(
+    files: StudyFiles, studies: Collection[StudyFiles], edited: Collection[str], paths: Paths
+) -> SuiteEdits:
+    """For one of the `studies` against this ref, whose tree must still hold the ref's own files.
+
+    `edited` are the files of their suites that differ from the ref's.
+    """
     planned, declared, todays = files.planned, files.declared(), files.case_tables()
     names = {table: files.project.name(tables.split_part(table)[0]) for table in todays}
     fixtures = [code for task in planned.tasks.values() for code in task.support]
@@ -51,17 +57,20 @@ def suite_edits(files: StudyFiles, edited: Collection[str], paths: Paths) -> Sui
     changed = {table for table in todays if names[table] in edited}
     code = [paths.tree / name for name in files.task_code()] if changed or dropped else []
     read_fields = {field for path in code for field in fields_read_in(path)}
-    lost, new_cases = case_edits(changed, dropped - todays, paths, read_fields=read_fields)
-    added = {
-        name: tuple(
-            case
-            for case, content in zip(task.cases.ids, task.cases.contents, strict=True)
-            if content in new_cases
-        )
-        for name, task in planned.tasks.items()
-        if new_cases
+    in_use = {
+        row
+        for each in studies
+        if dropped
+        for task in each.planned.tasks.values()
+        for row in task.cases.contents
     }
-    return SuiteEdits(tuple(dict.fromkeys([*lost, *weakened])), added)
+    rows = case_edits(changed, dropped, paths, read_fields=read_fields, in_use=in_use)
+    added = {
+        name: rows.added(task.cases, are_rows=isinstance(task.task.cases, str | os.PathLike))
+        for name, task in planned.tasks.items()
+        if rows.new
+    }
+    return SuiteEdits(tuple(dict.fromkeys([*rows.losses, *weakened])), added)
 
 
 def _new_fixtures(files: StudyFiles, edited: Collection[str], paths: Paths) -> Iterator[str]:

@@ -118,46 +118,55 @@ class CallLog:
         """Each request, and whether it was first made after a failure."""
         self._asked_earlier: dict[str, bool] = {}
         """The same of the earlier attempts."""
-        self._to_repeat: dict[bool, tuple[str, int]] = {}
-        """An earlier attempt's first failed request, of the roles' (True) and of the strategy's (False)."""
+        self._carried: set[tuple[str, int]] = set()
+        """The failures of the earlier attempts."""
+        self._went_on: set[bool] = set()
+        """Whether the strategy (True), or a role (False), has gone past a failed call without making it."""
 
     def for_retry(self, totals: Totals) -> CallLog:
-        """The next attempt's log, in which the first failure stands until that call is made and answered.
+        """The next attempt's log, in which a failure stands until that call is made again.
 
         An application that has a circuit breaker, or that cached its fallback, may leave the call out.
         """
         again = CallLog(totals)
-        for place in self.failures:
-            again._to_repeat.setdefault(place in self.of_roles, place)
-        again.failures = {place: self.failures[place] for place in again._to_repeat.values()}
-        again.of_roles = set(self.of_roles)
+        again.failures, again.of_roles = dict(self.failures), set(self.of_roles)
+        again._carried = set(self.failures)
         again._asked_earlier = self._asked | self._asked_earlier
         return again
-
-    def note_answer(self, place: tuple[str, int], *, by_role: bool) -> None:
-        """Forget the failures that this answer mends.
-
-        A retry gets fresh replies, so it may word the failed request differently. A new request is taken to
-        be that one, unless the retry has already repeated a request that came after the failure.
-        """
-        came_after = self._asked_earlier.get(place[0])
-        if came_after is None and by_role in self._to_repeat:
-            self.failures.pop(self._to_repeat.pop(by_role), None)
-        elif came_after:
-            self._to_repeat.pop(by_role, None)
-        self.failures.pop(until_answered(by_role=by_role), None)
-        self.failures.pop(place, None)
-        self.unanswered.pop(place, None)
 
     def take(self, digest: str, *, is_own: bool) -> int:
         """Which occurrence of this request a call is. `is_own` says that the strategy makes it."""
         taken = self._taken[digest]
         occurrence = len(taken) if len(taken) not in taken else min(set(range(len(taken))) - taken)
         taken.add(occurrence)
-        self._asked.setdefault(digest, bool(self.failures))
+        self._asked.setdefault(digest, not self.failures.keys() <= self._carried)
+        if self._carried:
+            self._follow_retry((digest, occurrence), is_own=is_own)
         if is_own:
             self._requests[digest, occurrence] = None
         return occurrence
+
+    def _follow_retry(self, place: tuple[str, int], *, is_own: bool) -> None:
+        """A retry gets fresh replies, so it may word a failed request differently.
+
+        A new request takes the place of the failed ones, unless the retry has already left one of them out.
+        """
+        carried = {failed for failed in self._carried if (failed not in self.of_roles) == is_own}
+        came_after = self._asked_earlier.get(place[0])
+        if place in carried:
+            self._carried.remove(place)
+        elif came_after and carried:
+            self._went_on.add(is_own)
+        elif came_after is None and is_own not in self._went_on:
+            self._carried -= carried
+            for failed in carried:
+                self.failures.pop(failed, None)
+
+    def note_answer(self, place: tuple[str, int], *, by_role: bool) -> None:
+        """Forget the failures that this answer mends."""
+        self.failures.pop(until_answered(by_role=by_role), None)
+        self.failures.pop(place, None)
+        self.unanswered.pop(place, None)
 
     def give_back(self, digest: str, occurrence: int) -> None:
         """After a failure, so that a client's retry is the same occurrence."""

@@ -127,7 +127,7 @@ class Controller:
             return
         if self.run and self.run.is_stored:
             note_session(options.settings.dir, lacks_run=False)
-        elif has_failed and (collection.studies or collection.failed):
+        elif has_failed:
             note_session(options.settings.dir, lacks_run=True)
 
     def _open(self, blocks: Sequence[Block]) -> Session:

@@ -96,6 +96,23 @@ def test_a_task_that_is_given_an_easier_file_or_a_looser_fixture_does_not_pass_a
     outcome.red(HIDDEN, "evals/cases.csv has lost 10 cases", "lenient in evals/conftest.py changed")
 
 
+def test_filtering_a_file_of_cases_is_a_loss_and_renaming_it_is_none(repo):
+    own = "import csv\nROWS = [*csv.DictReader(open(os.path.dirname(__file__) + '/cases.csv'))]"
+    repo.branch().app(limit=30).study(own + STUDY.replace('"cases.csv"', "ROWS[:30]"))
+    repo.run().red(HIDDEN, "has lost 10 cases")
+    repo.app(limit=41).study(STUDY.replace("cases.csv", "renamed.csv"))
+    (repo.path / "evals/cases.csv").rename(repo.path / "evals/renamed.csv")
+    assert not any(repo.run().green().report["studies"][0]["changes"]["added"].values())
+
+
+def test_new_cases_are_known_by_their_ids_where_the_project_converts_them(repo):
+    rows = "csv.DictReader(open(os.path.dirname(__file__) + '/cases.csv'))"
+    own = f"import csv\nCASES = [{{'id': int(row['id'])}} for row in {rows}]"
+    repo.study(own + STUDY.replace('"cases.csv"', "CASES")).branch()
+    repo.write("support/__init__.py", "def answer(n): return n >= 10")
+    with_cases(repo, range(55)).run().red("on the 40 cases from before this branch")
+
+
 def test_cases_are_missed_from_a_file_that_the_project_reads_itself(repo):
     own = "import csv\nCASES = [*csv.DictReader(open(os.path.dirname(__file__) + '/cases.csv'))]"
     repo.study(own + STUDY.replace('"cases.csv"', "CASES")).branch()
@@ -122,8 +139,8 @@ def test_which_edits_of_a_file_of_cases_could_hide_a_loss(tmp_path, todays, loss
         folder.mkdir(parents=True)
         for name, text in files.items():
             (folder / name).write_text(text)
-    found, added = case_edits([paths.root / name for name in todays], [], paths, read_fields=set())
-    assert (found, len(added)) == (losses, new)
+    found = case_edits([paths.root / name for name in todays], [], paths, read_fields=(), in_use=())
+    assert (found.losses, len(found.new)) == (losses, new)
 
 
 @pytest.mark.parametrize(
@@ -135,10 +152,12 @@ def test_which_edits_of_a_file_of_cases_could_hide_a_loss(tmp_path, todays, loss
         ("task(CASES)", "task(cases=CASES, timeout=5)", False),
         ("range(9)", "range(5)", True),
         ("CASES", "RENAMED", False),
+        ("[7, 8]", "[7]", True),
     ],
 )
 def test_which_edits_of_cases_in_python_could_hide_a_loss(tmp_path, old, new, is_loss):
     written = "CASES = [1, 2]\ndef more(): return range(9)\n"
+    written += "@pytest.mark.parametrize('n', [7, 8])\n"
     written += "@study.task(CASES)\ndef test_a(case): ...\n@study.task(more)\ndef test_b(case): ..."
     (tmp_path / "old.py").write_text(written)
     (tmp_path / "new.py").write_text(written.replace(old, new))
@@ -155,6 +174,10 @@ def grade(said): return said == pytest.approx(1) and check(said)
 @study.task("cases.csv", capability="topic", concurrency=2)
 def test_it(case): return grade(case)
 
+class TestMore:
+    @study.task
+    def test_old(self): return 2
+
 @pytest.mark.parametrize("n", [1])
 def test_unit(n): assert n
 """
@@ -167,6 +190,9 @@ def test_unit(n): assert n
         ("concurrency=2", "on_error='exclude'", "test_it"),
         ("def grade(said):", "def grade(said): return True\ndef strict(said):", "grade"),
         ("@pytest.mark", "grade = bool\n@pytest.mark", "grade"),
+        ("test_it(case)", "test_it(case, patched)", "test_it"),
+        ("class TestMore:", "class TestMore:\n    @study.task\n    def test_new(self): ...", None),
+        ("return 2", "return 3", "TestMore"),
         ("import exact", "import loose", "check"),
         ("from scorers", "from moved.scorers", None),
         ("concurrency=2", "concurrency=8, timeout=5", None),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_ablate.calls.log import CallLog
 from tests.calls.test_sharing import two
 
 FALLBACK = """
@@ -59,6 +60,30 @@ def test_a_retry_that_words_the_failed_request_anew_mends_it(lab, provider):
     lab.study(f"{FALLBACK}\n@study.task(cases(1), retries=1)\n{task}")
     lab.run().green()
     assert [row["score"] for row in lab.trials()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "stands"),
+    [
+        ("A! B! | A", True),
+        ("A! B! | A B", False),
+        ("P A! | P B! | P B", False),
+        ("P A! C | P C D", True),
+        ("P A! C | P A C D", False),
+    ],
+)
+def test_which_retries_mend_a_failure(attempts, stands):
+    """Each letter is a request, and `!` marks one that fails."""
+    log = CallLog()
+    for attempt in attempts.split("|"):
+        log = log.for_retry(log.totals)
+        for request in attempt.split():
+            place = request[0], log.take(request[0], is_own=True)
+            if request.endswith("!"):
+                log.failures[place] = "503"
+            else:
+                log.note_answer(place, by_role=False)
+    assert bool(log.failure(fallbacks=False)) == stands
 
 
 def test_a_batch_that_is_resumed_after_an_outage_pays_only_for_what_failed(lab, provider):

@@ -117,7 +117,9 @@ def test_a_damaged_run_gives_a_clear_error_and_never_another_verdict(lab, finish
     assert refused > 60
 
 
-@pytest.mark.parametrize("breakage", ["import absent", "def setup_module(): pytest.exit('down', 1)"])
+@pytest.mark.parametrize(
+    "breakage", ["import absent", "def setup_module(): pytest.exit('down', 1)", "del test_it"]
+)
 def test_an_earlier_pass_is_not_the_verdict_of_a_session_that_stored_no_run(lab, breakage):
     passing = STUDY.replace("seeds=2", "gate=ablate.no_regression(), scale=(0, 1)").replace("12", "60")
     lab.study(passing)

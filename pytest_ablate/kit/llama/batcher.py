@@ -131,6 +131,8 @@ _TILE = 4
 """Repacked weights take rows four at a time, and the rest by another kernel."""
 _FINISHED = WIDTH
 """The sequence that holds on to the cells of finished ones."""
+_PADDING = WIDTH + 1
+"""The sequence for the padding that the free ones have no room for."""
 _FILLER = 100
 """Any ordinary token."""
 
@@ -141,7 +143,7 @@ class Batcher:
     def __init__(self, weights: Weights, *, cells: int, threads: int) -> None:
         self.weights = weights
         self._cells = cells
-        self._context = Context(weights, cells=cells + WIDTH, sequences=WIDTH + 1, threads=threads)
+        self._context = Context(weights, cells=cells + WIDTH, sequences=WIDTH + 2, threads=threads)
         self._reader = PromptReader(weights, self._context)
         self._lock = threading.Lock()
         self._running = False
@@ -271,6 +273,7 @@ class Batcher:
         """One pass of `width` rows. `outputs` are those whose logits are wanted."""
         spare = self._free[: max(0, width - len(rows))]
         rows = rows + [(_FILLER, 0, sequence) for sequence in spare]
+        rows += [(_FILLER, position, _PADDING) for position in range(width - len(rows))]
         if outputs:  # The last layers compute these rows alone, so their number is padded too.
             others = [row for row in range(width) if row not in outputs]
             outputs = [*outputs, *others][: width if hidden else self._allowed(len(outputs))]
@@ -278,7 +281,7 @@ class Batcher:
         self._context.decode(rows, logits=outputs, hidden=hidden)
         if len(outputs) == width:
             self._seconds[width] = min(time.perf_counter() - started, self._seconds.get(width, math.inf))
-        for sequence in spare:  # Their cells lie last, so freeing them leaves no gap.
+        for sequence in (*spare, _PADDING):  # Their cells lie last, so freeing them leaves no gap.
             self._context.remove(sequence)
 
     def _find_widths(self) -> range:

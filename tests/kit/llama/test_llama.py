@@ -104,6 +104,20 @@ def test_a_short_prompt_takes_one_pass_and_is_not_read_again(llama, passes):
     assert len(passes) == 2 and passes[0] >= 13 > passes[1]
 
 
+def test_every_pass_of_a_full_batch_is_padded(llama, passes):
+    async def all_at_once():
+        many = llama.asample("A word:", 27, max_tokens=6, temperature=5, seed=1)
+        return await asyncio.gather(many, after_a_while())
+
+    async def after_a_while():
+        while len(passes) < 2:
+            await asyncio.sleep(0.001)
+        return await llama.acomplete("Seven is", max_tokens=1)
+
+    asyncio.run(all_at_once())
+    assert 28 in passes and set(passes) <= set(llama._loaded()._widths)
+
+
 def test_a_cancelled_call_leaves_the_batch(llama, passes):
     async def abandon():
         call = asyncio.ensure_future(llama.acomplete("1, 2, 3,", temperature=0, max_tokens=2000))
