@@ -5,7 +5,7 @@
 Build the server from `vendor/llama.cpp` in llama-cpp-python's source archive, with the same flags, or the two
 sides differ in their kernels too. It is asked for K samples in one request, so it also reads each prompt
 once. Each side draws its own samples, so they are compared by generated tokens a second. They take turns,
-and the better of two rounds counts. Loading is left out of both.
+and the best of four rounds counts. Loading is left out of both.
 """
 
 import contextlib
@@ -22,6 +22,7 @@ from benchmarks.llama import PROMPTS, THREADS, chosen_models, our_run
 from pytest_ablate import kit
 
 SLOTS = 32
+ROUNDS = 4
 SAMPLING = {"max_tokens": 16, "temperature": 0.8, "top_p": 1.0}
 """With no stop text, both sides write samples of one length. Otherwise luck in their lengths decides."""
 WORK = [(1, 1), (8, 1), (1, 16), (3, 16), (8, 16)]
@@ -79,7 +80,7 @@ def print_rows(name, path, program):
     with serving(program, path) as address:
         for k, concurrency in WORK:
             theirs = ours = 0.0
-            for _ in range(2):
+            for _ in range(ROUNDS):
                 theirs = max(theirs, their_rate(address, k, concurrency))
                 model.close()  # or it would remember the prompts
                 model.complete("Warm up", max_tokens=2)

@@ -9,7 +9,7 @@ import time
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -152,8 +152,11 @@ class Batcher:
         self._seconds: dict[int, float] = {}
         """The fastest pass seen at each width."""
         self._clear()
-        self._widths = self._find_widths()
-        """The numbers of rows at which a pass computes what a full one does."""
+        # OpenMP keeps a team of threads for each thread that has computed. With more of them than cores, it
+        # stops spinning, and each pass takes a seventh longer. This thread's team ends with it.
+        with ThreadPoolExecutor(1) as thread:
+            self._widths = thread.submit(self._find_widths).result()
+            """The numbers of rows at which a pass computes what a full one does."""
 
     def submit(self, request: Request, thinking: bool | None = None) -> Future[Answer]:
         """Cancelling the future takes the request out of the batch."""
