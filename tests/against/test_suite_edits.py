@@ -165,6 +165,15 @@ def test_which_edits_of_cases_in_python_could_hide_a_loss(tmp_path, old, new, is
     assert list(found) == ["cases that are written in t.py changed or went"] * is_loss
 
 
+def test_a_fixture_that_is_switched_on_could_hide_a_loss(tmp_path):
+    (tmp_path / "old.py").write_text("@pytest.fixture\ndef mend(): ...")
+    (tmp_path / "new.py").write_text("@pytest.fixture(autouse=True)\ndef mend(): ...")
+    found = code_edits(
+        tmp_path / "old.py", tmp_path / "new.py", "c.py", "s", is_scorer=False, fixtures=["mend"]
+    )
+    assert list(found) == ["mend in c.py changed or went"]
+
+
 SCORED = """
 import pytest
 from scorers import exact as check
