@@ -62,7 +62,8 @@ def case_edits(
         if after is None:  # the project's own code reads it, and it is no table
             losses += [f"{name} changed"] if paths.at_ref(table).exists() else []
             continue
-        kept.update(before if table in dropped else ())
+        if table in dropped:
+            kept.update(before)
         gone = [row for row in before if row not in (in_use if table in dropped else after)]
         differences.append(_Difference(name, gone, [row for row in after if row not in before]))
     new_rows = [row for difference in differences for row in difference.new]

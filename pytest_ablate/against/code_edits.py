@@ -8,8 +8,16 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pytest_ablate import tables
-from pytest_ablate.errors import InputError
-from pytest_ablate.study.syntax import Definition, Function, dotted, dump, parse, reads, root, writes
+from pytest_ablate.study.syntax import (
+    Definition,
+    Function,
+    dotted,
+    dump,
+    parse_or_empty,
+    reads,
+    root,
+    writes,
+)
 from pytest_ablate.text import some
 
 _DECLARING = ("task", "pairwise", "gate")
@@ -26,7 +34,7 @@ def code_edits(
 
     `fixtures` names those in this file that the study's tasks use.
     """
-    was, now = _parsed(old), _parsed(new)
+    was, now = parse_or_empty(old), parse_or_empty(new)
     before, after = _definitions(was), _definitions(_without_new_tasks(now, defined_in(old)))
     declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
     watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
@@ -34,9 +42,8 @@ def code_edits(
     changed = {
         own for own in watched & after.keys() if [*map(_meaning, before[own])] != [*map(_meaning, after[own])]
     }
-    changed |= {
-        own for own in watched - after.keys() if not {*map(_meaning, before[own])} <= anywhere
-    }  # or renamed
+    # A name that has gone may only have been renamed.
+    changed |= {own for own in watched - after.keys() if not {*map(_meaning, before[own])} <= anywhere}
     used = {root(read) for own in watched for statement in before[own] for read in _names_read(statement)}
     old_imports, new_imports = _imported(was), _imported(now)
     changed |= {
@@ -55,31 +62,23 @@ def code_edits(
 
 def case_files_in(path: Path) -> set[str]:
     """The files of cases that the tasks in a file of Python name."""
-    sources = (getattr(source, "value", None) for source in _sources_of_cases(_parsed(path)))
+    sources = (getattr(source, "value", None) for source in _sources_of_cases(parse_or_empty(path)))
     return {source for source in sources if isinstance(source, str)}
 
 
 def defined_in(path: Path) -> set[str]:
     """The functions and classes in a file of Python, at any depth."""
-    return {node.name for node in ast.walk(_parsed(path)) if isinstance(node, Definition)}
+    return {node.name for node in ast.walk(parse_or_empty(path)) if isinstance(node, Definition)}
 
 
 def fields_read_in(path: Path) -> set[str]:
     """Whatever in a file of Python could name a case's field: its texts, attributes and declared fields."""
     names = set()
-    for node in ast.walk(_parsed(path)):
+    for node in ast.walk(parse_or_empty(path)):
         match node:
             case ast.Constant(str(name)) | ast.Attribute(attr=name) | ast.AnnAssign(ast.Name(name)):
                 names.add(tables.fold(name))
     return names
-
-
-def _parsed(path: Path) -> ast.Module:
-    """A file that is absent, or is not valid Python, declares nothing."""
-    try:
-        return parse(path)
-    except (InputError, OSError):
-        return ast.Module([], [])
 
 
 def _definitions(module: ast.Module) -> dict[str, list[ast.stmt]]:

@@ -57,13 +57,8 @@ def suite_edits(
     changed = {table for table in todays if names[table] in edited}
     code = [paths.tree / name for name in files.task_code()] if changed or dropped else []
     read_fields = {field for path in code for field in fields_read_in(path)}
-    in_use = {
-        row
-        for each in studies
-        if dropped
-        for task in each.planned.tasks.values()
-        for row in task.cases.contents
-    }
+    all_tasks = [task for each in studies for task in each.planned.tasks.values()]
+    in_use = {row for task in all_tasks for row in task.cases.contents} if dropped else set()
     rows = case_edits(changed, dropped, paths, read_fields=read_fields, in_use=in_use)
     added = {
         name: rows.added(task.cases, are_rows=isinstance(task.task.cases, str | os.PathLike))

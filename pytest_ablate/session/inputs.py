@@ -261,8 +261,9 @@ def _installed() -> dict[str, str]:
             name, _, version = entry.rpartition(".")[0].partition("-")
             # A package from git keeps its version from one commit to the next.
             if os.path.isfile(origin := f"{folder}/{entry}/direct_url.json"):  # noqa: PTH113
-                commits = re.findall(r'"commit_id": "(\w{10})', Path(origin).read_text("utf-8"))
-                version = "+".join([version, *commits])
+                with contextlib.suppress(OSError):
+                    commits = re.findall(r'"commit_id": "(\w{10})', Path(origin).read_text("utf-8"))
+                    version = "+".join([version, *commits])
             if entry.isprintable():
                 versions.setdefault(name.lower(), version)
     return versions

@@ -124,7 +124,7 @@ class Redactor:
 
     def refresh(self) -> None:
         """Learn the secrets in the variables that have been set since the last time."""
-        # This runs for each item, and the dict behind `os.environ` is fifty times as quick to go through.
+        # This runs for each item, and the dict behind `os.environ` is far quicker to go through.
         now = dict(getattr(os.environ, "_data", os.environ))
         new = now.items() - self._variables.items()
         self.note({os.fsdecode(name): os.fsdecode(value) for name, value in new})

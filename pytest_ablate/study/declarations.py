@@ -6,10 +6,9 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_ablate.errors import InputError
 from pytest_ablate.project import Project
 from pytest_ablate.study.reach import imported_by
-from pytest_ablate.study.syntax import Function, dotted, parse
+from pytest_ablate.study.syntax import Function, dotted, parse_or_empty
 
 
 def gated_studies_in(file: Path, project: Project, *, all_gated: bool) -> list[str]:
@@ -17,12 +16,12 @@ def gated_studies_in(file: Path, project: Project, *, all_gated: bool) -> list[s
 
     A study counts as gated unless it plainly says `gate=None`, or `all_gated` says that a setting gates it.
     """
-    module = _parsed(file)
+    module = parse_or_empty(file)
     has_gate = all_gated or _decorates_with(module, ("gate",))
     if calls := list(_study_calls(module)):
         return [_name(call) for call in calls if has_gate or not _is_ungated(call)]
     # Its study may be declared, or built, in a module that it imports.
-    helpers = [_parsed(path) for path in imported_by(file) if project.name(path)]
+    helpers = [parse_or_empty(path) for path in imported_by(file) if project.name(path)]
     calls = [call for helper in helpers for call in _study_calls(helper)]
     builds = {name for helper in helpers for name in _builders(helper)}
     calls_builder = any(
@@ -31,14 +30,6 @@ def gated_studies_in(file: Path, project: Project, *, all_gated: bool) -> list[s
     if not (calls_builder or _decorates_with(module, ("task", "pairwise"))):
         return []
     return [_name(call) for call in calls if has_gate or not _is_ungated(call)]
-
-
-def _parsed(path: Path) -> ast.Module:
-    """A file that is no valid Python declares nothing."""
-    try:
-        return parse(path)
-    except (InputError, OSError):
-        return ast.Module([], [])
 
 
 def _study_calls(module: ast.Module, within: ast.AST | None = None) -> Iterator[ast.Call]:

@@ -27,6 +27,14 @@ def parse(path: Path) -> ast.Module:
         raise InputError(f"{path} is not valid Python: {error}. Mend it and run again.") from None
 
 
+def parse_or_empty(path: Path) -> ast.Module:
+    """As `parse`, but a file that is absent, or is not valid Python, has no statements."""
+    try:
+        return parse(path)
+    except (InputError, OSError):
+        return ast.Module([], [])
+
+
 def parse_imports(path: Path) -> ast.Module:
     """As much of the file's syntax tree as holds every import. Most files have theirs at the top."""
     source = path.read_bytes()

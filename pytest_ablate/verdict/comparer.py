@@ -155,8 +155,10 @@ class Comparer:
         if (is_old := old_cases(self.completeness.trial_index)) is None:
             return None
         whole = self.evidence(pair, gate)
+        if whole.estimate.labels:
+            return None
         (old,) = estimate(whole.estimate.measure, [whole.estimate.contrast], is_old)
-        if whole.estimate.labels or not old.groups or math.isnan(old.gain):
+        if not old.groups or math.isnan(old.gain):
             return None
         guard = guard_capabilities(old, gate) if isinstance(gate, GuardingGate) else Guard()
         return replace(whole, estimate=old, guard=guard)
