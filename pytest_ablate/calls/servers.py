@@ -51,13 +51,13 @@ class Servers:
 
         try:
             processes = _listeners(port)
-        except psutil.AccessDenied:
+            starts = [(process.create_time(), process.pid) for process in processes or ()]
+        except psutil.Error:
             return Server(unshared="this system does not tell whether the tests started that server")
         if processes is None:
             return Server("down", is_up=False)
         here = psutil.Process()
         session = next((p for p in here.parents() if p.pid == self._controller), here).create_time()
-        starts = [(process.info["create_time"], process.pid) for process in processes]
         return _OWN if any(start >= session for start, _ in starts) else Server(_identity(starts))
 
 
@@ -80,12 +80,13 @@ def _listeners(port: int) -> list[Any] | None:
     pids = {s.pid for s in sockets if s.status == psutil.CONN_LISTEN and s.laddr and s.laddr.port == port}
     if not pids:
         return None
-    # Another user's socket has no process id. Docker's proxy names the port in its command.
-    return [
-        process
-        for process in psutil.process_iter(["create_time", "cmdline"])
-        if process.pid in pids or (None in pids and str(port) in (process.info["cmdline"] or ()))
-    ]
+    if None in pids:  # Another user's socket has no process id. Docker's proxy names the port in its command.
+        pids |= {p.pid for p in psutil.process_iter(["cmdline"]) if str(port) in (p.info["cmdline"] or ())}
+    processes = []
+    for pid in pids - {None}:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            processes.append(psutil.Process(pid))
+    return processes
 
 
 def _identity(starts: list[tuple[Any, int]]) -> str:

@@ -6,12 +6,13 @@ import sys
 import pytest
 
 from tests.against.conftest import STUDY
-from tests.against.test_sessions import values
+from tests.against.test_sessions import forked_baseline, values
 
 READS_PROMPT = "from pathlib import Path\nPROMPT = Path(__file__).with_name('prompt.txt')"
 
 
 @pytest.mark.parametrize("read", ["PROMPT.read_text()", "TEXT"], ids=["in the task", "at import"])
+@forked_baseline
 def test_a_prompt_in_the_suites_folder_is_never_copied_unasked(repo, read):
     top = f"import support\n{READS_PROMPT}\n" + "TEXT = PROMPT.read_text()" * (read == "TEXT")
     body = f"return support.answer(n) and {read} == 'good'"
@@ -20,6 +21,7 @@ def test_a_prompt_in_the_suites_folder_is_never_copied_unasked(repo, read):
     assert values(repo.task(body, top=top, study="system=[support, 'prompt.txt']").run().red()) == (1, 0)
 
 
+@forked_baseline
 def test_a_changed_scorer_is_refused_until_it_is_declared_suite(repo):
     top, body = "import support, scoring", "return scoring.score(support.answer(n))"
     repo.write("scoring.py", "def score(right): return right").task(body, top=top, study="system=[support]")
@@ -29,6 +31,7 @@ def test_a_changed_scorer_is_refused_until_it_is_declared_suite(repo):
     repo.task(body, top=top, task="depends=[scoring, support]").run().red("would get today's")
 
 
+@forked_baseline
 def test_cases_or_a_scorer_from_the_application_get_their_own_message(repo):
     repo.write("support/data.py", "COUNT = 9\ndef score(x): return x").branch()
     repo.write("support/data.py", "COUNT = 8\ndef score(x): return 1")
@@ -40,6 +43,7 @@ def test_cases_or_a_scorer_from_the_application_get_their_own_message(repo):
     )
 
 
+@forked_baseline
 def test_a_strategy_that_changed_within_the_test_file_is_refused(repo):
     study = STUDY.replace("baseline=", '{"it": LIMIT}, baseline=').replace("(case)", "(case, strategy)")
     study = study.replace("return support", "return int(case['id']) < strategy and support")
@@ -66,6 +70,7 @@ def test_an_option_in_the_configuration_is_the_refs_and_one_that_is_typed_is_com
     assert values(repo.run("--limit=30").green()) == (0.75, 0.75)
 
 
+@forked_baseline
 def test_a_baseline_that_cannot_do_the_task_is_not_scored_zero(repo):
     repo.branch().write("support/__init__.py", "def answer(n, style=None): return True")
     repo.task("return support.answer(n, style=1)", task="on_error='zero'").run().red("unexpected keyword")
@@ -177,6 +182,7 @@ def test_a_submodule_is_at_its_own_commit_and_the_users_is_left_alone(repo):
     assert repo.lab.told() == []
 
 
+@forked_baseline
 def test_a_prompt_that_the_application_reads_is_the_systems(repo):
     app = "def answer(n): return n < int(open('prompts/limit.txt').read())"
     repo.write("support/__init__.py", app).write("prompts/limit.txt", "40").branch()
@@ -184,6 +190,7 @@ def test_a_prompt_that_the_application_reads_is_the_systems(repo):
     assert outcome.report["studies"][0]["changes"]["system"] == ["prompts/limit.txt"]
 
 
+@forked_baseline
 def test_a_file_of_cases_that_the_application_reads_too_is_refused(repo):
     repo.write("support/__init__.py", "def answer(n): return n < len(open('evals/cases.csv').readlines())")
     repo.branch().write("evals/cases.csv", "id\n" + "".join(f"{2 * n}\n" for n in range(40)))
@@ -198,6 +205,7 @@ def test_a_file_of_cases_that_the_application_reads_too_is_refused(repo):
     ],
     ids=["a cache that is written again", "a file for native code"],
 )
+@forked_baseline
 def test_other_ignored_files_that_the_baseline_lacks(repo, name, code):
     app = f"import os\ndef answer(n):\n    if os.path.exists({name!r}): {code}\n    return True"
     repo.write("support/__init__.py", app).write(".gitignore", f"{name}\n__pycache__").write(name, "{}")
@@ -211,12 +219,14 @@ def test_a_variable_that_todays_conftest_no_longer_sets_is_named(repo):
     repo.write("conftest.py", "import os\nos.environ['LIMIT'] = '20'").run().red("no longer sets OLD_LIMIT")
 
 
+@forked_baseline
 def test_a_local_main_that_is_behind_origins_does_not_count(repo):
     repo.app(limit=10).branch().app(limit=40).commit()
     repo.lab.git("update-ref", "refs/remotes/origin/main", "HEAD")
     assert values(repo.app(limit=20).commit().run().red()) == (1, 0.5)
 
 
+@forked_baseline
 def test_an_option_whose_folder_makes_pytest_miss_its_settings_is_refused(repo):
     folder = repo.branch().lab.scratch / "temp"
     repo.run("--ablate-dir", folder).red("missed pyproject.toml", "Write --ablate-dir=")

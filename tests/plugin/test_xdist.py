@@ -31,8 +31,8 @@ def test_gain(comparison):
 def test_each_scheduler_gives_the_serial_result_with_gates_in_junit(lab, dist):
     lab.study(STUDY % (3, 120, None))
     serial = lab.run("--junitxml=../serial.xml")
-    scores = lab.scores()
-    shared = lab.run("-n", "2", "--dist", dist, "--junitxml=../shared.xml", NEW_WORKERS=1).red()
+    scores, workers = lab.scores(), {"NEW_WORKERS": 1} if dist == "load" else {}
+    shared = lab.run("-n", "2", "--dist", dist, "--junitxml=../shared.xml", **workers).red()
     assert (shared.status, shared.comparisons, lab.scores()) == (serial.status, serial.comparisons, scores)
     for name in ("serial.xml", "shared.xml"):
         cases = ET.parse(lab.scratch / name).iter("testcase")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 from importlib import resources
 from typing import Any
@@ -33,6 +34,21 @@ def render(report: Report) -> str:
     files = resources.files(__package__)
     style = files.joinpath("page.css").read_text("utf-8")
     script = '"use strict";\n' + "".join((files / "scripts" / f"{n}.js").read_text("utf-8") for n in SCRIPTS)
+    detailed = sum(min(len(study.result.comparisons), MAX_DETAILED) for study in report.studies)
+    return _template().render(
+        report=report,
+        manifest=report.run.manifest,
+        is_promoted=_is_promoted(report),
+        studies=[_study(report, study) for study in report.studies],
+        max_rows=min(sections.MAX_ROWS, max(10, TABLE_ROWS // max(1, 2 * detailed))),
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -45,17 +61,7 @@ def render(report: Report) -> str:
         count=count, clip=clip, first=first, tone_of=tables.tone_of, summary=summary, address=sections.address
     )
     environment.filters["zip"] = zip
-    detailed = sum(min(len(study.result.comparisons), MAX_DETAILED) for study in report.studies)
-    return environment.get_template("page.html").render(
-        report=report,
-        manifest=report.run.manifest,
-        is_promoted=_is_promoted(report),
-        studies=[_study(report, study) for study in report.studies],
-        max_rows=min(sections.MAX_ROWS, max(10, TABLE_ROWS // max(1, 2 * detailed))),
-        style=style,
-        script=script,
-        policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
-    )
+    return environment.get_template("page.html")
 
 
 def _is_promoted(report: Report) -> bool:
