@@ -275,16 +275,16 @@ class Batcher:
     def _decode(self, rows: list[Row], width: int, *, outputs: Sequence[int], hidden: bool = False) -> None:
         """One pass of `width` rows. `outputs` are those whose logits are wanted."""
         spare = self._free[: max(0, width - len(rows))]
-        rows = rows + [(_FILLER, 0, sequence) for sequence in spare]
-        rows += [(_FILLER, position, _PADDING) for position in range(width - len(rows))]
+        padding = [(_FILLER, 0, sequence) for sequence in spare]
+        padding += [(_FILLER, position, _PADDING) for position in range(width - len(rows) - len(spare))]
         if outputs:  # The last layers compute these rows alone, so their number is padded too.
             others = [row for row in range(width) if row not in outputs]
             outputs = [*outputs, *others][: width if hidden else self._allowed(len(outputs))]
         started = time.perf_counter()
-        self._context.decode(rows, logits=outputs, hidden=hidden)
+        self._context.decode(rows + padding, logits=outputs, hidden=hidden)
         if len(outputs) == width:
             self._seconds[width] = min(time.perf_counter() - started, self._seconds.get(width, math.inf))
-        for sequence in (*spare, _PADDING):  # Their cells lie last, so freeing them leaves no gap.
+        for sequence in {sequence for _, _, sequence in padding}:  # They lie last, so this leaves no gap.
             self._context.remove(sequence)
 
     def _find_widths(self) -> range:

@@ -83,16 +83,17 @@ def log_total(logits: Floats) -> float:
 
 def _draw(logits: Floats, request: Request, dice: Sequence[Random]) -> list[int]:
     best = int(logits.argmax())
-    if not np.isfinite(logits[best]):
+    top = logits[best]
+    if not math.isfinite(top):
         raise ModelError("The model's logits are not finite. Check its weights.")
     if request.temperature == 0:
         return [best] * len(dice)
-    tokens = np.flatnonzero(logits >= logits[best] - NEGLIGIBLE * request.temperature)
+    (tokens,) = (logits >= top - NEGLIGIBLE * request.temperature).nonzero()
     if request.top_p < 1:
         tokens = tokens[np.argsort(-logits[tokens], kind="stable")]
-    totals = np.exp((logits[tokens] - logits[best]) / request.temperature).cumsum(dtype=np.float64)
-    total = totals[totals.searchsorted(request.top_p * totals[-1])]
-    return [int(tokens[totals.searchsorted(die.random() * total)]) for die in dice]
+    totals = np.exp((logits.take(tokens) - top) / request.temperature).astype(np.float64).cumsum()
+    total = totals.item(-1 if request.top_p == 1 else totals.searchsorted(request.top_p * totals[-1]))
+    return [tokens.item(totals.searchsorted(die.random() * total)) for die in dice]
 
 
 @lru_cache(maxsize=64)
