@@ -15,6 +15,7 @@ from pytest_ablate.against import tripwire
 from pytest_ablate.against.environment import Environment
 from pytest_ablate.against.history import differing_files, write_tree
 from pytest_ablate.against.installed import own_packages, packages_in, site_folders, sources_of
+from pytest_ablate.against.moved_code import moved_code
 from pytest_ablate.against.paths import Paths, interpreter_folders
 from pytest_ablate.against.requirements import NOT_READ
 from pytest_ablate.against.suite import StudyFiles, require_one_system
@@ -84,7 +85,8 @@ def check_out(
         tuple(p for p in shared if project.root in p.parents),
     )
     write_tree(project.root, commit, paths.tree, variables)
-    edits = {study.planned.name: suite_edits(study, studies, differing & copied, paths) for study in studies}
+    edited, gone = differing & copied, moved_code(differing, copied, paths)
+    edits = {study.planned.name: suite_edits(study, studies, edited, gone, paths) for study in studies}
     _overlay(paths, [*(project.root / name for name in copied), *carried], linked=large)
     dependencies = Environment(paths, installed, own, variables).build(folders)
     _arm_tripwire(paths)
@@ -96,7 +98,7 @@ def check_out(
         }
         changes[study.planned.name] = RefChanges(
             system=tuple(sorted(in_system - copied)),
-            suite=tuple(sorted(differing & copied)),
+            suite=tuple(sorted(edited)),
             others=tuple(sorted(differing - in_system - copied)),
             dependencies=tuple(dependencies),
             weakened=edits[study.planned.name].weakened,
@@ -104,7 +106,7 @@ def check_out(
             faults=(
                 *study.faults(system | in_system, copied, differing),
                 *study.changed_strategies(commit),
-                *study.lacking_at_ref(system, differing & copied, commit, paths.tree),
+                *study.lacking_at_ref(system, edited, commit, paths.tree),
             ),
         )
     return Checkout(

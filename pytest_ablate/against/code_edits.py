@@ -71,6 +71,12 @@ def defined_in(path: Path) -> set[str]:
     return {node.name for node in ast.walk(parse_or_empty(path)) if isinstance(node, Definition)}
 
 
+def has_tasks(path: Path) -> bool:
+    """Whether a test function in a file of Python is declared as a study's task or gate."""
+    functions = (node for node in ast.walk(parse_or_empty(path)) if isinstance(node, Function))
+    return any(own.name.startswith("test") and any(_decorators(own)) for own in functions)
+
+
 def fields_read_in(path: Path) -> set[str]:
     """Whatever in a file of Python could name a case's field: its texts, attributes and declared fields."""
     names = set()

@@ -32,6 +32,13 @@ def gated_studies_in(file: Path, project: Project, *, all_gated: bool) -> list[s
     return [_name(call) for call in calls if has_gate or not _is_ungated(call)]
 
 
+def declares_only_ungated(file: Path) -> bool:
+    """Whether a file declares studies, and each plainly has no gate."""
+    module = parse_or_empty(file)
+    calls = list(_study_calls(module))
+    return bool(calls) and all(map(_is_ungated, calls)) and not _decorates_with(module, ("gate",))
+
+
 def _study_calls(module: ast.Module, within: ast.AST | None = None) -> Iterator[ast.Call]:
     """Other libraries have a `Study` too, so the module must name this one."""
     nodes = list(ast.walk(module))
