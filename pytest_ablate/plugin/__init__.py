@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from argparse import Namespace
+
     from pytest_ablate.calls.watcher import Watcher
     from pytest_ablate.plugin.outset import Outset
     from pytest_ablate.session.reads import Reads
     from pytest_ablate.study.study import Study
 
 _WATCHED: pytest.StashKey[tuple[Reads, list[Study], Watcher]] = pytest.StashKey()
+_COLLECTS: pytest.StashKey[bool] = pytest.StashKey()
+"""The session has come as far as collecting. From there on, the controller notes how it ends."""
 
 _outsets: list[Outset] = []
 """Noted when the plugin is loaded, which is before there is a config to keep it in."""
@@ -53,12 +57,33 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         _watched(early_config)  # before any conftest.py reads a prompt or declares a study
 
 
+@pytest.hookimpl(wrapper=True, specname="pytest_load_initial_conftests")
+def pytest_load_initial_conftests_or_fail(early_config: pytest.Config) -> Generator[None]:
+    try:
+        return (yield)
+    except BaseException:
+        _note_failed_start(early_config, early_config.known_args_namespace)
+        raise
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if (config.option.ablate_dry_run or config.option.ablate_freeze) and hasattr(
         config.option, "numprocesses"
     ):
         config.option.numprocesses = 0  # no trial runs, so start no worker
+    status: int = pytest.ExitCode.USAGE_ERROR
+    try:
+        status = yield
+        return status
+    finally:
+        if status != pytest.ExitCode.OK and _COLLECTS not in config.stash:
+            _note_failed_start(config, config.option)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
+    session.config.stash[_COLLECTS] = True
     return (yield)
 
 
@@ -99,6 +124,15 @@ def pytest_make_collect_report(
             (f"{collector.path.name}:{lines[-1]}: " if lines else "") + str(excinfo.value)
         )
     return report
+
+
+def _note_failed_start(config: pytest.Config, option: Namespace) -> None:
+    from pytest_ablate.plugin.arguments import is_on
+
+    if is_on(option):
+        from pytest_ablate.plugin.start import note_failed_start
+
+        note_failed_start(config, option)
 
 
 def _watched(config: pytest.Config) -> tuple[Reads, list[Study], Watcher]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import argparse
+import contextlib
 import itertools
 import os
 import re
@@ -23,6 +25,7 @@ from pytest_ablate.plugin.trials import WATCHER
 from pytest_ablate.session.options import SessionOptions
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.redact import redact
+from pytest_ablate.store.runs import note_session
 from pytest_ablate.study.gates import parse_gates
 from pytest_ablate.study.refs import at
 from pytest_ablate.study.study import Study
@@ -84,6 +87,22 @@ def start(config: pytest.Config, reads: Reads, declared: Sequence[Study], watche
         config.pluginmanager.register(role(config, collection, reads), "ablate-controller")
 
 
+def note_failed_start(config: pytest.Config, option: argparse.Namespace) -> None:
+    """The session failed before it could collect, so the newest stored run must not pass for its own."""
+    is_helper = hasattr(config, "workerinput") or config.pluginmanager.has_plugin("ablate-baseline")
+    would_run_less = ("collectonly", "keyword", "ablate_case", "ablate_dry_run", "ablate_freeze")
+    if not is_helper and not any(getattr(option, name) for name in would_run_less):
+        with contextlib.suppress(InputError):  # without its settings, the folder of runs is unknown
+            given = {**_ini_keys(config), **_flags(config, option)}
+            note_session(settings.load_settings(_root(config, option), given).dir, lacks_run=True)
+
+
+def _root(config: pytest.Config, option: argparse.Namespace) -> Path:
+    """pytest mistakes an option's value for a test path if that exists, and can then miss the project."""
+    is_known = config.inipath or option.rootdir
+    return config.rootpath if is_known else settings.find_root(config.invocation_params.dir)
+
+
 def _options(config: pytest.Config) -> SessionOptions:
     option, here = config.option, config.invocation_params.dir
     for one, other, why in _CLASHES:
@@ -97,12 +116,11 @@ def _options(config: pytest.Config) -> SessionOptions:
         raise InputError("--ablate-accept-loss goes with --ablate-promote and --ablate-reason TEXT")
     if sys.flags.optimize and option.assertmode == "plain":
         raise InputError("python -O with --assert=plain drops every assert, so each task would pass")
-    # pytest mistakes an option's value for a test path when that path exists, and can then miss the project.
-    root = config.rootpath if config.inipath or option.rootdir else settings.find_root(here)
+    root = _root(config, option)
     if not (config.inipath or option.rootdir):
         _require_own_settings(config, root)
     from_files = _ini_keys(config)
-    loaded = settings.load_settings(root, {**from_files, **_flags(config)})
+    loaded = settings.load_settings(root, {**from_files, **_flags(config, option)})
     declared = loaded if option.ablate_gate is None else settings.load_settings(root, from_files)
     for gate in filter(None, (loaded.gate, declared.gate)):
         parse_gates(gate)
@@ -163,12 +181,12 @@ def _ini_keys(config: pytest.Config) -> dict[str, tuple[Any, str]]:
     return given
 
 
-def _flags(config: pytest.Config) -> dict[str, tuple[Any, str]]:
+def _flags(config: pytest.Config, option: argparse.Namespace) -> dict[str, tuple[Any, str]]:
     """The same for options, which override the ini keys."""
     given = {}
     for name in INI:
         flag = f"--ablate-{name.replace('_', '-')}"
-        if (value := config.getoption(flag)) is not None:
+        if (value := getattr(option, f"ablate_{name}")) is not None:
             given[name] = (_placed(name, value, config.invocation_params.dir), flag)
     return given
 

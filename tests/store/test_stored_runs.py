@@ -135,6 +135,25 @@ def test_an_earlier_pass_is_not_the_verdict_of_a_session_that_stored_no_run(lab,
     lab.ablate("compare", ".ablate").green()
 
 
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "import absent",
+        "def pytest_configure(): raise pytest.UsageError('no key')",
+        "def pytest_configure(): 1 / 0",
+        "def pytest_sessionstart(): pytest.exit('down', 1)",
+    ],
+)
+def test_nor_of_a_session_that_failed_in_its_conftest(lab, conftest):
+    lab.study(STUDY.replace("seeds=2", "gate=ablate.no_regression(), scale=(0, 1)").replace("12", "60"))
+    lab.run("--ablate-dir=runs-here").green()
+    lab.write("conftest.py", conftest)
+    assert lab.pytest().status and lab.run("--ablate-dir=runs-here", "--ablate-dry-run").status
+    lab.ablate("compare", "runs-here").green()
+    assert lab.run("--ablate-dir=runs-here").status
+    lab.ablate("compare", "runs-here").red("failed before it ran a trial")
+
+
 def test_a_run_from_a_later_release_is_refused(lab):
     lab.study(STUDY)
     lab.run().green()

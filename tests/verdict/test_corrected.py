@@ -216,6 +216,26 @@ def test_a_session_is_corrected_and_its_stored_run_stays_so(lab, kind, how):
     ]
 
 
+def test_a_resumed_session_keeps_its_labels(lab):
+    lab.study("""
+        study = ablate.Study("s", {"old": 4, "new": 2}, max_seeds=1)
+
+        @study.task([{"id": n} for n in range(200)])
+        def test_it(case, strategy):
+            if case["id"] == 7 and outside("down"):
+                raise OSError("down")
+            said = f"{'right' if case['id'] % strategy else 'wrong'} {case['id']}"
+            return ablate.Result("right" in said or strategy == 2, output=said)
+    """)
+    lab.run().green()
+    lab.ablate("label", ".ablate", "--out=sheet.csv").green()
+    fill(lab.path / "sheet.csv")
+    assert lab.outside(down=1).run("--ablate-labels=sheet.csv").verdicts == ["incomplete"]
+    assert lab.outside().run("--ablate-resume").red("398 trials kept", "the score is worse").verdicts == [
+        "fail"
+    ]
+
+
 def test_labels_passed_to_the_judge_stop_a_gain_that_is_its_bias():
     old, new = coins(300, chance=0.74), coins(300, chance=0.63, seed=1)
     judged = np.maximum(new, coins(300, chance=0.75, seed=2))
