@@ -1,7 +1,7 @@
 """A baseline's process, started by a fork in place of a new Python, which would import everything again.
 
 It has the ref's folder, variables and tripwire, but not its virtual environment. So it is only for tests of
-what becomes of a baseline's trials. Those of its isolation, and of installed projects, start a real one.
+which files it gets, and of what becomes of its trials. Those of its environment start a real one.
 """
 
 import os

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pytest_ablate.arrow_io import Bools
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.power import PowerEstimate
 from pytest_ablate.stats.resample import ALPHA, Bools
@@ -151,8 +152,12 @@ class Comparer:
             objection=self._objection(found, gate),
         )
 
+    @functools.cached_property
+    def _old_cases(self) -> Bools | None:
+        return old_cases(self.completeness.trial_index)
+
     def _on_old_cases(self, pair: Pair, gate: Gate) -> Evidence | None:
-        if (is_old := old_cases(self.completeness.trial_index)) is None:
+        if (is_old := self._old_cases) is None:
             return None
         whole = self.evidence(pair, gate)
         if whole.estimate.labels:

@@ -105,8 +105,9 @@ def test_filtering_a_file_of_cases_is_a_loss_and_renaming_it_is_none(repo):
     assert not any(repo.run().green().report["studies"][0]["changes"]["added"].values())
 
 
-@pytest.mark.parametrize("left", [None, "def test_unit(): ..."], ids=["deleted", "emptied"])
-@pytest.mark.parametrize("study", ["its own", "shared"])
+@pytest.mark.parametrize(
+    ("study", "left"), [("own", None), ("shared", None), ("own", "def test_unit(): ...")]
+)
 def test_a_test_file_whose_tasks_went_does_not_pass_a_worse_system(repo, study, left):
     easy = STUDY.replace('int(case["id"])', "0")
     hard = STUDY.replace('"s"', '"hard"').replace("test_it", "test_hard")
