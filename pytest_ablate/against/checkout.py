@@ -15,11 +15,11 @@ from pytest_ablate.against import tripwire
 from pytest_ablate.against.environment import Environment
 from pytest_ablate.against.history import differing_files, write_tree
 from pytest_ablate.against.installed import own_packages, packages_in, site_folders, sources_of
-from pytest_ablate.against.moved_code import moved_code
+from pytest_ablate.against.moved_files import follow_moves
 from pytest_ablate.against.paths import Paths, interpreter_folders
 from pytest_ablate.against.requirements import NOT_READ
 from pytest_ablate.against.suite import StudyFiles, require_one_system
-from pytest_ablate.against.suite_edits import suite_edits
+from pytest_ablate.against.suite_edits import Branch, suite_edits
 from pytest_ablate.errors import InputError
 from pytest_ablate.project import REF_FOLDER, Project
 from pytest_ablate.settings import Settings
@@ -85,8 +85,9 @@ def check_out(
         tuple(p for p in shared if project.root in p.parents),
     )
     write_tree(project.root, commit, paths.tree, variables)
-    edited, gone = differing & copied, moved_code(differing, copied, paths)
-    edits = {study.planned.name: suite_edits(study, studies, edited, gone, paths) for study in studies}
+    edited = differing & copied
+    branch = Branch(paths, edited, follow_moves(differing, edited, paths), all_gated=bool(settings.gate))
+    edits = {study.planned.name: suite_edits(study, studies, branch) for study in studies}
     _overlay(paths, [*(project.root / name for name in copied), *carried], linked=large)
     dependencies = Environment(paths, installed, own, variables).build(folders)
     _arm_tripwire(paths)
@@ -105,7 +106,7 @@ def check_out(
             added=edits[study.planned.name].added,
             faults=(
                 *study.faults(system | in_system, copied, differing),
-                *study.changed_strategies(commit),
+                *study.changed_strategies(commit, branch.moved),
                 *study.lacking_at_ref(system, edited, commit, paths.tree),
             ),
         )

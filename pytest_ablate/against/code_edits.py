@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from pytest_ablate import tables
@@ -28,13 +28,21 @@ _Listed = ast.List | ast.Tuple | ast.Set
 
 
 def code_edits(
-    old: Path, new: Path, name: str, study: str, *, is_scorer: bool, fixtures: Collection[str] = ()
+    old: Path,
+    new: Path,
+    name: str,
+    *,
+    is_scorer: bool,
+    fixtures: Collection[str] = (),
+    elsewhere: Sequence[ast.Module] = (),
 ) -> Iterator[str]:
     """Of a scorer's file, any code counts. Of a test file, the tasks, the gates and what they use.
 
-    `fixtures` names those in this file that the study's tasks use.
+    `fixtures` names those of this file that the study's tasks use. `elsewhere` is the code that other files
+    have gained, among which a definition that has left this one is looked for.
     """
-    was, now = parse_or_empty(old), parse_or_empty(new)
+    was = parse_or_empty(old)
+    now = _with_moved_code(parse_or_empty(new), _definitions(was), elsewhere)
     before, after = _definitions(was), _definitions(_without_new_tasks(now, defined_in(old)))
     declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
     watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
@@ -55,9 +63,26 @@ def code_edits(
         yield f"{some(sorted(changed))} in {name} changed or went"
     if not _written_cases(was, before) <= _written_cases(now, after):
         yield f"cases that are written in {name} changed or went"
-    old_gates, new_gates = _gates(was, before, study), _gates(now, after, study)
-    if old_gates is not None and new_gates is not None and not _keeps(old_gates, new_gates):
-        yield f"the gate in {name} was changed or dropped"
+
+
+def keeps_gates(old: Path, new: Path, study: str) -> bool:
+    """Whether the study still has each gate that `old` gave it. True if either file does not declare it."""
+    modules = parse_or_empty(old), parse_or_empty(new)
+    old_gates, new_gates = (_gates(module, _definitions(module), study) for module in modules)
+    return old_gates is None or new_gates is None or _keeps(old_gates, new_gates)
+
+
+def gained_code(old: Path, new: Path) -> ast.Module:
+    """The new version's imports, and its definitions of the names that the old one does not set."""
+    now, before = parse_or_empty(new), names_set_in(parse_or_empty(old))
+    gained = (
+        own for name, statements in _definitions(now).items() if name not in before for own in statements
+    )
+    return ast.Module([*_from_imports(now), *dict.fromkeys(gained)], [])
+
+
+def names_set_in(module: ast.Module) -> set[str]:
+    return set(_definitions(module))
 
 
 def case_files_in(path: Path) -> set[str]:
@@ -69,12 +94,6 @@ def case_files_in(path: Path) -> set[str]:
 def defined_in(path: Path) -> set[str]:
     """The functions and classes in a file of Python, at any depth."""
     return {node.name for node in ast.walk(parse_or_empty(path)) if isinstance(node, Definition)}
-
-
-def has_tasks(path: Path) -> bool:
-    """Whether a test function in a file of Python is declared as a study's task or gate."""
-    functions = (node for node in ast.walk(parse_or_empty(path)) if isinstance(node, Function))
-    return any(own.name.startswith("test") and any(_decorators(own)) for own in functions)
 
 
 def fields_read_in(path: Path) -> set[str]:
@@ -97,6 +116,29 @@ def _definitions(module: ast.Module) -> dict[str, list[ast.stmt]]:
             for name in bound if isinstance(statement, Definition) else bound | changed_in_place:
                 found.setdefault(root(name), []).append(statement)
     return found
+
+
+def _with_moved_code(
+    now: ast.Module, before: dict[str, list[ast.stmt]], elsewhere: Sequence[ast.Module]
+) -> ast.Module:
+    """Today's module, and for each name that it has lost, the closest definition in another file."""
+    lost = sorted(before.keys() - names_set_in(now))
+    offered = [(own, module) for module in elsewhere for own in _definitions(module).items()] if lost else []
+    meanings = [[*map(_meaning, statements)] for (_, statements), _ in offered]
+    body = list(now.body)
+    for name in lost:
+        meaning = [*map(_meaning, before[name])]
+        likeness = [
+            (other == meaning, own[0] == name) for (own, _), other in zip(offered, meanings, strict=True)
+        ]
+        if any(best := max(likeness, default=(False, False))):
+            (_, statements), module = offered[likeness.index(best)]
+            body += [*_from_imports(module), *statements]
+    return ast.Module(list(dict.fromkeys(body)), [])
+
+
+def _from_imports(module: ast.Module) -> list[ast.stmt]:
+    return [node for node in ast.walk(module) if isinstance(node, ast.ImportFrom)]
 
 
 def _without_new_tasks(module: ast.Module, old_names: Collection[str]) -> ast.Module:
@@ -183,7 +225,8 @@ def _meaning(statement: ast.stmt) -> str:
         options = (own for call in statement.decorator_list for own in getattr(call, "keywords", ()))
         guarding = sorted(dump(own) for own in options if own.arg in _GUARDING)
         fixtures = [own for own in statement.decorator_list if dotted(own).endswith("usefixtures")]
-        return dump([statement.args, fixtures, kept]) + str(guarding)
+        is_collected = statement.name.startswith("test") and any(_decorators(statement))
+        return dump([statement.args, fixtures, kept]) + str([guarding, is_collected])
     return dump(statement)
 
 

@@ -17,9 +17,11 @@ from pathlib import Path
 from pytest_ablate import tables
 from pytest_ablate.against.history import files_with, ignored_files, text_at
 from pytest_ablate.against.installed import OwnPackage
+from pytest_ablate.against.moved_files import MovedFiles
 from pytest_ablate.project import Project, is_library
 from pytest_ablate.session.reads import Reads
 from pytest_ablate.store.redact import is_env_file
+from pytest_ablate.study.declarations import declares
 from pytest_ablate.study.fingerprint import index_of, source_file
 from pytest_ablate.study.footprint import SYSTEM, Footprint
 from pytest_ablate.study.planning import CollectedStudy
@@ -151,14 +153,16 @@ class StudyFiles:
             & (self._names([*imported, *self.footprint.strategy_modules]) | (copied - declared))
         )
 
-    def changed_strategies(self, commit: str) -> Iterator[str]:
+    def changed_strategies(self, commit: str, moved: MovedFiles) -> Iterator[str]:
         """Test files are the suite, so a change to a strategy written in one would reach both sides."""
         for path, starts in self.footprint.strategy_code.items():
-            name = self.project.name(path)
-            if name is None or (old := module_at(self.project.root, commit, name)) is None:
+            if (name := self.project.name(path)) is None:
                 continue
             now = parse(path)
             names = {written for written, statement, _ in index_of(now) if _start(statement) in starts}
+            old = module_at(self.project.root, commit, moved.former_names.get(name, name))
+            if (old := old or self._deleted_module(commit, moved.deleted)) is None:
+                continue
             was, has = (
                 [dump(s) for written, s, _ in index_of(m) if written in names and not _is_import(s)]
                 for m in (old, now)
@@ -171,6 +175,11 @@ class StudyFiles:
                     f"its strategy changed within {name}, and both sides run today's test files. Move what "
                     "changed into the application, or compare the two versions as two strategies."
                 )
+
+    def _deleted_module(self, commit: str, deleted: Iterable[str]) -> ast.Module | None:
+        """The one that declared this study at the ref, if the branch has deleted it."""
+        modules = (module_at(self.project.root, commit, name) for name in deleted if name.endswith(".py"))
+        return next((own for own in modules if own and declares(own, self.planned.name)), None)
 
     def lacking_at_ref(
         self, system: Collection[str], edited: Collection[str], commit: str, tree: Path

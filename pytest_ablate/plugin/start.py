@@ -90,7 +90,15 @@ def start(config: pytest.Config, reads: Reads, declared: Sequence[Study], watche
 def note_failed_start(config: pytest.Config, option: argparse.Namespace) -> None:
     """The session failed before it could collect, so the newest stored run must not pass for its own."""
     is_helper = hasattr(config, "workerinput") or config.pluginmanager.has_plugin("ablate-baseline")
-    would_run_less = ("collectonly", "keyword", "ablate_case", "ablate_dry_run", "ablate_freeze")
+    would_run_less = (
+        "help",
+        "showfixtures",
+        "collectonly",
+        "keyword",
+        "ablate_case",
+        "ablate_dry_run",
+        "ablate_freeze",
+    )
     if not is_helper and not any(getattr(option, name) for name in would_run_less):
         with contextlib.suppress(InputError):  # without its settings, the folder of runs is unknown
             given = {**_ini_keys(config), **_flags(config, option)}

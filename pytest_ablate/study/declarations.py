@@ -32,6 +32,10 @@ def gated_studies_in(file: Path, project: Project, *, all_gated: bool) -> list[s
     return [_name(call) for call in calls if has_gate or not _is_ungated(call)]
 
 
+def declares(module: ast.Module, study: str) -> bool:
+    return study in map(_name, _study_calls(module))
+
+
 def declares_only_ungated(file: Path) -> bool:
     """Whether a file declares studies, and each plainly has no gate."""
     module = parse_or_empty(file)

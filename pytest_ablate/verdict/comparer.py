@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pytest_ablate.arrow_io import Bools
 from pytest_ablate.errors import InputError
 from pytest_ablate.stats.power import PowerEstimate
 from pytest_ablate.stats.resample import ALPHA, Bools

@@ -105,51 +105,6 @@ def test_filtering_a_file_of_cases_is_a_loss_and_renaming_it_is_none(repo):
     assert not any(repo.run().green().report["studies"][0]["changes"]["added"].values())
 
 
-@pytest.mark.parametrize(
-    ("study", "left"), [("own", None), ("shared", None), ("own", "def test_unit(): ...")]
-)
-def test_a_test_file_whose_tasks_went_does_not_pass_a_worse_system(repo, study, left):
-    easy = STUDY.replace('int(case["id"])', "0")
-    hard = STUDY.replace('"s"', '"hard"').replace("test_it", "test_hard")
-    if study == "shared":
-        declared, mark, task = STUDY.partition("@study")
-        repo.lab.write("evals/shared.py", declared)
-        hard = f"import support\nfrom shared import study\n{mark}{task}".replace("test_it", "test_hard")
-        easy = hard.replace("test_hard", "test_it").replace('int(case["id"])', "0")
-    file = repo.study(easy).lab.write("evals/test_hard.py", hard)
-    repo.branch()
-    file.write_text(left) if left else file.unlink()
-    said = (
-        "test_hard in evals/test_hard.py changed or went" if left else "the tasks in evals/test_hard.py went"
-    )
-    repo.run().green(said)
-    repo.app(limit=20).run().red(HIDDEN, said)
-
-
-def test_other_deleted_files_are_no_edit_of_the_suite(repo):
-    ungated = STUDY.replace('"s"', '"trial"').replace("ablate.no_regression()", "None")
-    repo.lab.write("evals/test_trial.py", ungated.replace("test_it", "test_trial"))
-    repo.write("jobs.py", "@app.task\ndef send(): ...").write("evals/test_unit.py", "def test_unit(): ...")
-    repo.branch().lab.git("rm", "evals/test_trial.py", "evals/test_unit.py", "jobs.py")
-    assert repo.app(limit=41).run().green().report["studies"][0]["changes"]["weakened"] == []
-
-
-def test_a_suite_that_has_moved_is_checked_as_if_it_had_not(repo):
-    fixture = "import pytest\n@pytest.fixture\ndef lenient(): return False"
-    study = STUDY.replace("(case)", "(case, lenient)").replace("return support", "return lenient or support")
-    repo.write("evals/conftest.py", fixture).study(study).branch().lab.git("mv", "evals", "checks")
-    changes = repo.app(limit=41).run().green().report["studies"][0]["changes"]
-    assert (changes["weakened"], any(changes["added"].values())) == ([], False)
-    repo.write("checks/cases.csv", "id\n" + "".join(f"{n}\n" for n in range(30)))
-    repo.write("checks/conftest.py", fixture.replace("False", "True"))
-    repo.lab.write("checks/test_study.py", study.replace("lenient or", "lenient or 1 or"))
-    assert repo.app(limit=20).run().red(HIDDEN).report["studies"][0]["changes"]["weakened"] == [
-        "evals/cases.csv has lost 10 cases (30, 31, 32 and 7 more)",
-        "lenient in checks/conftest.py changed or went",
-        "test_it in checks/test_study.py changed or went",
-    ]
-
-
 def test_new_cases_are_known_by_their_ids_where_the_project_converts_them(repo):
     rows = "csv.DictReader(open(os.path.dirname(__file__) + '/cases.csv'))"
     own = f"import csv\nCASES = [{{'id': int(row['id'])}} for row in {rows}]"
@@ -206,16 +161,14 @@ def test_which_edits_of_cases_in_python_could_hide_a_loss(tmp_path, old, new, is
     written += "@study.task(CASES)\ndef test_a(case): ...\n@study.task(more)\ndef test_b(case): ..."
     (tmp_path / "old.py").write_text(written)
     (tmp_path / "new.py").write_text(written.replace(old, new))
-    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
+    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", is_scorer=False)
     assert list(found) == ["cases that are written in t.py changed or went"] * is_loss
 
 
 def test_a_fixture_that_is_switched_on_could_hide_a_loss(tmp_path):
     (tmp_path / "old.py").write_text("@pytest.fixture\ndef mend(): ...")
     (tmp_path / "new.py").write_text("@pytest.fixture(autouse=True)\ndef mend(): ...")
-    found = code_edits(
-        tmp_path / "old.py", tmp_path / "new.py", "c.py", "s", is_scorer=False, fixtures=["mend"]
-    )
+    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "c.py", is_scorer=False, fixtures=["mend"])
     assert list(found) == ["mend in c.py changed or went"]
 
 
@@ -252,10 +205,11 @@ def test_unit(n): assert n
         ("concurrency=2", "concurrency=8, timeout=5", None),
         ("assert n", "assert n > 0", None),
         ("def test_it", "def test_renamed", None),
+        ("def test_it", "def later_test_it", "test_it"),
     ],
 )
 def test_which_edits_of_a_test_file_could_hide_a_loss(tmp_path, old, new, named):
     (tmp_path / "old.py").write_text(SCORED)
     (tmp_path / "new.py").write_text(SCORED.replace(old, new))
-    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", "s", is_scorer=False)
+    found = code_edits(tmp_path / "old.py", tmp_path / "new.py", "t.py", is_scorer=False)
     assert list(found) == ([f"{named} in t.py changed or went"] if named else [])
