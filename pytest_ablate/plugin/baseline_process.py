@@ -33,6 +33,7 @@ main(int(sys.argv.pop()))
 """
 _TO_TEAR_DOWN = 30.0
 _LAST_WORDS = 4_000
+_LONGEST_CRASH_REPORT = 1_000_000
 
 
 class BaselineProcess:
@@ -67,11 +68,13 @@ class BaselineProcess:
 
     @property
     def last_words(self) -> str:
-        """Why it could not collect, or else the end of what it printed."""
+        """Why it could not collect, how a report of its crash begins, or the end of what it printed."""
         if self._failures:
             return self._failures[0][-_LAST_WORDS:]
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        return self._log.read().decode(errors="replace").strip()
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LONGEST_CRASH_REPORT, 0))
+        printed = self._log.read().decode(errors="replace").strip()
+        crash = printed.rfind("Fatal Python error")
+        return printed[-_LAST_WORDS:] if crash < 0 else printed[crash : crash + _LAST_WORDS]
 
     def order(self, order: Order) -> None:
         self.answer = Future()

@@ -186,6 +186,12 @@ def test_a_task_that_the_ref_cannot_run_is_red_until_it_is_marked_new(repo):
     repo.run().red("today's suite cannot start at main", "new=True", "support.newer")
 
 
+def test_a_baseline_that_crashes_says_where(repo):
+    crash = "import os, signal\ndef answer(n): os.kill(os.getpid(), signal.SIGSEGV)"
+    repo.write("support/__init__.py", crash).branch().app()
+    repo.run().red("the process of main died", "Segmentation fault", "line 2 in answer")
+
+
 def test_a_baseline_that_dies_is_named_and_the_run_resumes(repo):
     repo.task("if n == 7 and outside('die') and 'ablate-ref' in __file__: os._exit(3)\nreturn 1").branch()
     repo.lab.outside(die=1).run().red("the process of main died")
