@@ -63,12 +63,12 @@ def their_rates(path):
     return rates | {(8, True): sum(tokens) / (complete.seconds + embed.seconds)}
 
 
-def our_run(model, k, embed, concurrency, sampling=SAMPLING):
+def our_run(model, k, embed, concurrency):
     """The tokens generated, the seconds, and the share of them that was spent outside `llama_decode`."""
 
     def trial(prompt):
         RUNNING.set(running := Trial("benchmark", prompt, "", k))
-        model.sample(prompt, k, embed=embed, **sampling)
+        model.sample(prompt, k, embed=embed, **SAMPLING)
         return running.metrics["output_tokens"]
 
     decode = llama_cpp.llama_decode = Timed(llama_cpp.llama_decode)

@@ -42,8 +42,9 @@ def code_edits(
     have gained, among which a definition that has left this one is looked for.
     """
     was = parse_or_empty(old)
-    now = _with_moved_code(parse_or_empty(new), _definitions(was), elsewhere)
-    before, after = _definitions(was), _definitions(_without_new_tasks(now, defined_in(old)))
+    before = _definitions(was)
+    now = _with_moved_code(parse_or_empty(new), before, elsewhere)
+    after = _definitions(_without_new_tasks(now, defined_in(old)))
     declaring = {own.name for own in was.body if isinstance(own, Definition) and any(_decorators(own))}
     watched = set(before) if is_scorer else _reached({*declaring, *fixtures}, before)
     anywhere = {_meaning(statement) for statements in after.values() for statement in statements}
@@ -122,22 +123,25 @@ def _with_moved_code(
     now: ast.Module, before: dict[str, list[ast.stmt]], elsewhere: Sequence[ast.Module]
 ) -> ast.Module:
     """Today's module, and for each name that it has lost, the closest definition in another file."""
-    lost = sorted(before.keys() - names_set_in(now))
-    offered = [(own, module) for module in elsewhere for own in _definitions(module).items()] if lost else []
-    meanings = [[*map(_meaning, statements)] for (_, statements), _ in offered]
     body = list(now.body)
-    for name in lost:
-        meaning = [*map(_meaning, before[name])]
-        likeness = [
-            (other == meaning, own[0] == name) for (own, _), other in zip(offered, meanings, strict=True)
-        ]
-        if any(best := max(likeness, default=(False, False))):
-            (_, statements), module = offered[likeness.index(best)]
-            body += [*_from_imports(module), *statements]
+    if lost := sorted(before.keys() - names_set_in(now)):
+        by_name: dict[str, list[ast.stmt]] = {}
+        by_meaning: dict[tuple[str, ...], list[ast.stmt]] = {}
+        by_both: dict[tuple[str, tuple[str, ...]], list[ast.stmt]] = {}
+        for module in elsewhere:
+            imports = _from_imports(module)
+            for name, statements in _definitions(module).items():
+                code, meaning = [*imports, *statements], tuple(map(_meaning, statements))
+                by_name.setdefault(name, code)
+                by_meaning.setdefault(meaning, code)
+                by_both.setdefault((name, meaning), code)
+        for name in lost:
+            meaning = tuple(map(_meaning, before[name]))
+            body += by_both.get((name, meaning)) or by_meaning.get(meaning) or by_name.get(name, [])
     return ast.Module(list(dict.fromkeys(body)), [])
 
 
-def _from_imports(module: ast.Module) -> list[ast.stmt]:
+def _from_imports(module: ast.Module) -> list[ast.ImportFrom]:
     return [node for node in ast.walk(module) if isinstance(node, ast.ImportFrom)]
 
 
@@ -168,8 +172,8 @@ def _names_read(statement: ast.stmt) -> set[str]:
 def _imported(module: ast.Module) -> dict[str, set[str]]:
     """For each name that `from … import` binds, what it is called in its module, wherever that has moved."""
     found: dict[str, set[str]] = {}
-    for node in ast.walk(module):
-        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+    for statement in _from_imports(module):
+        for alias in statement.names:
             found.setdefault(alias.asname or alias.name, set()).add(alias.name)
     return found
 

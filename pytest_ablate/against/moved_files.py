@@ -35,8 +35,10 @@ def follow_moves(differing: Collection[str], suite: Collection[str], paths: Path
     keys: list[Callable[[Path], Hashable]] = [functools.partial(_end, n) for n in range(deepest, 0, -1)]
     former: dict[str, str] = {}
     for key in [*keys, sha256]:
-        by_key = {key(paths.tree / name): name for name in sorted(gone)} if new else {}
-        for name in sorted(new) if gone else ():
+        if not (gone and new):
+            break
+        by_key = {key(paths.tree / name): name for name in sorted(gone)}
+        for name in sorted(new):
             if old := by_key.pop(key(paths.root / name), None):
                 former[name] = old
         gone, new = gone - {*former.values()}, new - {*former}

@@ -158,11 +158,11 @@ class StudyFiles:
         for path, starts in self.footprint.strategy_code.items():
             if (name := self.project.name(path)) is None:
                 continue
-            now = parse(path)
-            names = {written for written, statement, _ in index_of(now) if _start(statement) in starts}
             old = module_at(self.project.root, commit, moved.former_names.get(name, name))
             if (old := old or self._deleted_module(commit, moved.deleted)) is None:
                 continue
+            now = parse(path)
+            names = {written for written, statement, _ in index_of(now) if _start(statement) in starts}
             was, has = (
                 [dump(s) for written, s, _ in index_of(m) if written in names and not _is_import(s)]
                 for m in (old, now)

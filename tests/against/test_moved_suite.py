@@ -25,13 +25,16 @@ def test_a_test_file_whose_tasks_went_does_not_pass_a_worse_system(repo, study, 
     easy = STUDY.replace('int(case["id"])', "0")
     hard = STUDY.replace('"s"', '"hard"').replace("test_it", "test_hard")
     if study == "shared":
-        declared, mark, task = STUDY.partition("@study")
+        declared, mark, rest = STUDY.partition("@study")
         repo.lab.write("evals/shared.py", declared)
-        hard = f"import support\nfrom shared import study\n{mark}{task}".replace("test_it", "test_hard")
+        hard = (SHARED + mark + rest).replace("test_it", "test_hard")
         easy = hard.replace("test_hard", "test_it").replace('int(case["id"])', "0")
     file = repo.study(easy).lab.write("evals/test_hard.py", hard)
     repo.branch()
-    file.write_text(left) if left else file.unlink()
+    if left:
+        file.write_text(left)
+    else:
+        file.unlink()
     said = "test_hard in evals/test_hard.py changed or went"
     repo.run().green(said)
     repo.app(limit=20).run().red(HIDDEN, said)

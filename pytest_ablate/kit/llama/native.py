@@ -139,18 +139,18 @@ class Context:
 
     def logits(self, row: int) -> Floats:
         """A view that the next pass overwrites."""
-        return _view(api.llama_get_logits_ith(self._context, row), self._vocabulary)
+        return np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, row), (self._vocabulary,))
 
     def hidden(self, row: int) -> Floats:
         """A view that the next pass overwrites."""
-        return _view(api.llama_get_embeddings_ith(self._context, row), self._hidden)
+        return np.ctypeslib.as_array(api.llama_get_embeddings_ith(self._context, row), (self._hidden,))
 
     def pooled(self, sequence: int) -> Floats:
         """An embedding model's vector for a whole sequence."""
         vector = api.llama_get_embeddings_seq(self._context, sequence)
         if not vector:
             raise InputError(f"{self._weights.path} is not an embedding model. Use LlamaCpp with embed=True.")
-        return _view(vector, self._hidden)
+        return np.ctypeslib.as_array(vector, (self._hidden,))
 
     def fork(self, source: int, target: int) -> None:
         api.llama_memory_seq_cp(self._memory, source, target, -1, -1)
@@ -177,9 +177,3 @@ class Context:
             return True
         self.remove(sequence)
         return False
-
-
-def _view(pointer: Any, length: int) -> Floats:
-    """As `np.ctypeslib.as_array`, in half the time."""
-    memory: Any = (ctypes.c_float * length).from_address(ctypes.addressof(pointer.contents))
-    return np.frombuffer(memory, np.float32)
